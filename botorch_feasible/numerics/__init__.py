@@ -1,0 +1,1 @@
+"""Normal tails, quadrature and tensor plumbing. Nothing here knows of sets."""

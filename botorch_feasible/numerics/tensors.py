@@ -1,0 +1,122 @@
+"""Tensor plumbing: float64 from the start, bounded memory, private random streams."""
+
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+# Elements per intermediate. On a CPU, larger blocks leave the cache and fault in fresh pages.
+_CPU_BLOCK = 2**17
+# On a GPU, one intermediate may take this share of the memory; a few dozen are alive at once.
+_GPU_MEMORY_SHARE = 1 / 128
+
+
+def as_float64(value: Any, name: str, device: torch.device | None = None) -> Tensor:
+    """A float64 tensor from a tensor, array, number or nested list. It may share memory.
+
+    Without `device`, a tensor stays where it is and anything else lands on the CPU.
+    """
+    if isinstance(value, Tensor) and not value.is_complex():
+        return value.to(dtype=torch.float64, device=device)
+    try:
+        array = np.asarray(value)
+        if value is None or array.dtype.kind not in "biufO":
+            raise TypeError(f"got {type(value).__name__} of {array.dtype.name}")
+        array = array.astype(np.float64, order="C")
+    except (TypeError, ValueError, RuntimeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"{name} must be real numbers, in rows of equal length: {error}") from None
+    return torch.as_tensor(array, device=device or CPU)
+
+
+def as_points(value: Any, name: str, width: int, device: torch.device | None = None) -> Tensor:
+    """Finite `... x width` points, or an error that names the argument."""
+    points = as_float64(value, name, device)
+    if points.ndim == 0 or points.shape[-1] != width:
+        raise ValueError(f"{name} must have {width} columns, got shape {tuple(points.shape)}.")
+    bad = ~points.isfinite().all(-1).reshape(-1)
+    if bad.any():
+        raise ValueError(f"{name} must be finite; row {int(bad.nonzero()[0])} has a NaN or inf.")
+    return points
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number that is at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}.")
+    return int(value)
+
+
+def as_number(value: Any, name: str) -> float:
+    """One real number, from Python, NumPy or torch."""
+    if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    return float(value)
+
+
+def as_level(value: Any, name: str = "level") -> float:
+    """A probability strictly between 0 and 1."""
+    level = as_number(value, name)
+    if not 0 < level < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, got {value}.")
+    return level
+
+
+@cache
+def block_size(device: torch.device) -> int:
+    """How many float64 elements one intermediate tensor should hold on this device."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory * _GPU_MEMORY_SHARE / 8)
+    return _CPU_BLOCK
+
+
+def in_chunks(function: Callable[..., Tensor], *rows: Tensor, cost: int, least: int = 1) -> Tensor:
+    """`function(*rows)`, a few rows at a time, where one row needs `cost` elements."""
+    size = max(least, block_size(rows[0].device) // max(cost, 1))
+    if len(rows[0]) <= size:
+        return function(*rows)
+    return torch.cat([function(*part) for part in zip(*(r.split(size) for r in rows), strict=True)])
+
+
+class Stream:
+    """Random float64 tensors on one device, from a key of integers and no global state."""
+
+    def __init__(self, device: torch.device, *key: int) -> None:
+        self.device = device
+        self._host = np.random.default_rng(key)
+        self._generator = torch.Generator(device=device).manual_seed(self.seed())
+
+    def seed(self) -> int:
+        """A fresh seed, for another stream or library."""
+        return int(self._host.integers(2**62))
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self._generator, dtype=torch.float64, device=self.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(
+            shape, generator=self._generator, dtype=torch.float64, device=self.device
+        )
+
+    def integers(self, high: int, *shape: int) -> Tensor:
+        return torch.randint(high, shape, generator=self._generator, device=self.device)
+
+    def permutation(self, size: int) -> Tensor:
+        return torch.randperm(size, generator=self._generator, device=self.device)
+
+    def sobol(self, size: int, dim: int) -> Tensor:
+        """`size x dim` scrambled Sobol points, strictly inside the unit cube."""
+        engine = qmc.Sobol(dim, rng=self.seed())
+        points = engine.random_base2((size - 1).bit_length())[:size] + 2.0**-31
+        return torch.as_tensor(points, device=self.device)
