@@ -1,0 +1,199 @@
+"""What all criteria share: shapes, precision, pending points and bounded memory."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from botorch.acquisition import AcquisitionFunction
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_feasible.inference import Belief, Margin
+from botorch_feasible.numerics.quadrature import log_sum, with_slope
+from botorch_feasible.numerics.tensors import Stream, as_float64, as_points, block_size
+from botorch_feasible.problems import Problem
+from botorch_feasible.sampling import survey
+
+# Points that together hold less than this share of the uncertainty are dropped: time against bias.
+_NEGLIGIBLE = 1e-7
+# r^2 stays in this range, where every gain and its derivative are finite.
+_EXPLAINED_RANGE = (1e-60, 1 - 1e-15)
+# Candidates per chunk, at least: fewer would read the points' cached factor once per candidate.
+_LEAST_CHUNK = 4
+
+
+class Criterion(AcquisitionFunction):
+    """An acquisition function on the belief that a model holds about a problem's set.
+
+    A subclass implements `evaluate`, which sees one flat float64 chunk of candidates at a time.
+    """
+
+    _log = True
+    X_pending: Tensor | None
+
+    def __init__(
+        self,
+        model: Model,
+        problem: Problem,
+        X_pending: Tensor | None = None,
+        *,
+        output: int | None = None,
+    ) -> None:
+        self.belief = Belief.of(model, problem, output=output)
+        super().__init__(model)
+        self.width = problem.input_bounds.shape[-1]
+        self.register_buffer("X_pending", None)
+        self.set_X_pending(X_pending)
+
+    @abstractmethod
+    def evaluate(self, U: Tensor) -> Tensor:
+        """The `b` values of `b x q x D` model inputs, among which the pending points come last."""
+
+    def cost(self, q: int) -> int:
+        """Elements in the largest intermediate tensor that one batch of `q` points needs."""
+        return q * self.width
+
+    def set_X_pending(self, X_pending: Tensor | None = None) -> None:
+        """Sets the `m x D` inputs that are being simulated, and so need no second call."""
+        if X_pending is not None:
+            points = as_points(X_pending, "X_pending", self.width, self.belief.device)
+            X_pending = points.detach().reshape(-1, self.width).clone() if points.numel() else None
+        self.X_pending = X_pending
+
+    def forward(self, X: Tensor) -> Tensor:
+        """The values of `batch x q x D` candidates, of shape `batch` and in their precision."""
+        if X.ndim < 2 or X.shape[-1] != self.width or X.shape[-2] == 0:
+            raise ValueError(f"X must have shape batch x q x {self.width}, got {tuple(X.shape)}.")
+        shape = X.shape[:-2] or (1,)
+        if X.numel() == 0:
+            return X.new_zeros(shape)
+        U = X.reshape(-1, *X.shape[-2:]).to(torch.float64)
+        if self.X_pending is not None:
+            U = torch.cat([U, self.X_pending.expand(len(U), -1, -1)], -2)
+        size = max(_LEAST_CHUNK, block_size(U.device) // self.cost(U.shape[-2]))
+        if len(U) <= size:
+            values = self.evaluate(U)
+        else:
+            values = torch.cat([_without_graph(self.evaluate, part) for part in U.split(size)])
+        dtype = X.dtype if X.is_floating_point() else torch.float64
+        return values.clamp_min(torch.finfo(dtype).min).to(dtype).reshape(shape)
+
+
+class LookAheadCriterion(Criterion):
+    """Log of the expected reduction of a weighted sum, over designs, of a measure of uncertainty.
+
+    A subclass implements `log_gain`, or `evaluate` if it is no sum of gains.
+
+    Args:
+        model: A fitted Gaussian process on the problem's inputs.
+        problem: The set to learn.
+        points: `N x d` designs to sum over. By default they are drawn where the set is uncertain,
+            and weighted by the share of the design box that each stands for.
+        weights: `N` weights of the given points, 1 / N by default.
+        X_pending: `m x D` inputs that will be observed together with the candidates.
+        output: Learn the set of this output's limits alone.
+    """
+
+    #: Whether the points must cover the whole box, not only the designs whose verdict is in doubt.
+    whole_box: ClassVar[bool] = False
+    #: Whether the measure is defined, and computed here, for a margin of several outputs.
+    several_outputs: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        model: Model,
+        problem: Problem,
+        points: Tensor | None = None,
+        weights: Tensor | None = None,
+        X_pending: Tensor | None = None,
+        *,
+        output: int | None = None,
+    ) -> None:
+        super().__init__(model, problem, X_pending, output=output)
+        with torch.no_grad():
+            points, weights = self._weighted_points(points, weights)
+            margin = self.belief.margin(points)
+            if not self.several_outputs:
+                require_one_output(self, margin)
+            kept = self.select(margin, weights).nonzero().squeeze(-1)
+            self.margin, self.log_weights = margin[kept], weights[kept].log()
+
+    def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
+        """`b x N x 1` logs of the expected reduction at each point, from `b x N x 1` shares r^2."""
+        raise NotImplementedError(f"{type(self).__name__} must implement log_gain or evaluate.")
+
+    def select(self, margin: Margin, weights: Tensor) -> Tensor:
+        """Which of the points can add to the value, as `N` booleans; called once."""
+        if self.whole_box:
+            return weights > 0
+        inside, outside = margin.log_probability()
+        return significant(inside + outside, weights)
+
+    def explained(self, U: Tensor) -> Tensor:
+        """`b x N x k` shares r^2 of the margin's variance that observing `U` would remove."""
+        return self.margin.explained(U).clamp(*_EXPLAINED_RANGE)
+
+    def evaluate(self, U: Tensor) -> Tensor:
+        gains = self.log_gain(self.margin, self.explained(U))
+        return log_sum(gains.squeeze(-1) + self.log_weights)
+
+    def cost(self, q: int) -> int:
+        return q * self.margin.mean.numel()
+
+    def _weighted_points(self, points: Any, weights: Any) -> tuple[Tensor, Tensor]:
+        device, dim = self.belief.device, self.belief.problem.dim
+        if points is None:
+            if weights is not None:
+                raise ValueError("weights were given without the points that they belong to.")
+            found = survey(self.belief, Stream(device, 0))
+            if self.whole_box:
+                return found.box_points, found.box_weights
+            return found.points, found.weights
+        points = as_points(points, "points", dim, device).detach()
+        if points.ndim != 2 or len(points) == 0:
+            raise ValueError(f"points must have shape N x {dim}, got {tuple(points.shape)}.")
+        if weights is None:
+            return points, points.new_full((len(points),), 1 / len(points))
+        weights = as_float64(weights, "weights", device).detach()
+        if weights.shape != (len(points),):
+            raise ValueError(
+                f"weights must have shape ({len(points)},), one per point, "
+                f"got {tuple(weights.shape)}."
+            )
+        if not (weights.isfinite().all() and weights.min() >= 0 and weights.max() > 0):
+            raise ValueError("weights must be finite, non-negative and not all zero.")
+        return points, weights
+
+
+def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:
+    """Which points to keep, given the log of a probability that bounds each one's gain.
+
+    A weakly informed point gains about the square of that probability, so the bar is set by the
+    squares. This keeps the logarithm right when every point is far in a tail.
+    """
+    log_weights = weights.log()
+    bar = (log_weights + 2 * log_doubt).logsumexp(0) + math.log(_NEGLIGIBLE / len(weights))
+    return (log_weights + log_doubt >= bar) & (weights > 0)
+
+
+def require_one_output(criterion: Criterion, margin: Margin) -> None:
+    """Refuses a margin of several outputs, and says what to do instead."""
+    if (count := margin.mean.shape[-1]) > 1:
+        raise ValueError(
+            f"{type(criterion).__name__} is built on the law of one output, and the problem has "
+            f"{count}. Choose one with output=i, or use qLogBernoulliSUR, qLogVolumeSUR or "
+            "LogVectorExpectedFeasibility, which treat all outputs jointly."
+        )
+
+
+def _without_graph(evaluate: Callable[[Tensor], Tensor], U: Tensor) -> Tensor:
+    """`evaluate(U)`, differentiated at once so that its intermediates can be freed."""
+    if not (U.requires_grad and torch.is_grad_enabled()):
+        return evaluate(U).detach()
+    leaf = U.detach().requires_grad_()
+    values = evaluate(leaf)
+    # Each value depends on its own batch only, so one pass gives every gradient.
+    (slope,) = torch.autograd.grad(values.sum(), leaf)
+    return values.detach() + with_slope(U.new_zeros(()), U, slope).sum((-2, -1))
