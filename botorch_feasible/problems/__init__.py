@@ -1,0 +1,23 @@
+"""Problems: regions, uncertain inputs and the three kinds of set. Plain, immutable data."""
+
+from botorch_feasible.problems.box import Box
+from botorch_feasible.problems.laws import Tolerances
+from botorch_feasible.problems.nodes import Nodes
+from botorch_feasible.problems.regions import Region, above, below, between
+from botorch_feasible.problems.scenarios import Scenarios
+from botorch_feasible.problems.sets import FeasibleSet, MeanSet, Problem, QuantileSet
+
+__all__ = [
+    "Box",
+    "FeasibleSet",
+    "MeanSet",
+    "Nodes",
+    "Problem",
+    "QuantileSet",
+    "Region",
+    "Scenarios",
+    "Tolerances",
+    "above",
+    "below",
+    "between",
+]

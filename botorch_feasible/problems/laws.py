@@ -1,0 +1,116 @@
+"""Independent laws from SciPy or torch, and tolerances on the design's own inputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from scipy import stats
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.problems.box import hull
+from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.source import Source
+
+# An end this many widths of the law away is infinity, rounded: tan(pi / 2) is 1.6e16.
+_ENDLESS = 1e12
+
+
+class _Law:
+    """One scalar law, known by its quantile function."""
+
+    def __init__(self, name: str, law: Any) -> None:
+        what = f"uncertain[{name!r}]"
+        if isinstance(law, stats.rv_continuous | stats.rv_discrete | type):
+            raise TypeError(f"{what} must be a frozen law, as in stats.norm(0, 1): call it first.")
+        self.law = law
+        self.discrete = isinstance(getattr(law, "dist", None), stats.rv_discrete)
+        try:
+            probes = [self.quantile(as_float64([u], what)) for u in (0, 0.01, 0.5, 0.99, 1)]
+        except (AttributeError, NotImplementedError):
+            raise TypeError(
+                f"{what} must be a frozen SciPy law, or a torch distribution that has icdf; "
+                f"got {law!r}."
+            ) from None
+        if probes[0].shape != (1,):
+            raise ValueError(f"{what} must be the law of one number, not of an array.")
+        self.low, first, median, last, self.high = (float(probe) for probe in probes)
+        if not (last > first or (self.discrete and last == first)):
+            raise ValueError(f"{what} has invalid parameters: its quantiles are NaN or all equal.")
+        reach = _ENDLESS * (last - first + self.discrete)
+        self.bounded = (median - self.low < reach, self.high - median < reach)
+
+    def quantile(self, unit: Tensor) -> Tensor:
+        if isinstance(self.law, torch.distributions.Distribution):
+            parameters = (v for v in vars(self.law).values() if isinstance(v, Tensor))
+            return as_float64(self.law.icdf(unit.to(next(parameters, unit).device)), "icdf", CPU)
+        inverse = self.law.ppf if hasattr(self.law, "ppf") else self.law.icdf
+        # SciPy puts a discrete law's quantile 0 below its support.
+        return as_float64(inverse(unit.numpy().clip(1e-300 * self.discrete)), "ppf", CPU)
+
+    def support(self, cut: float) -> Tensor:
+        low, high = (0.0 if bounded else cut for bounded in self.bounded)
+        return self.quantile(as_float64([low, 1 - high], "cut"))
+
+    def snap(self, values: Tensor) -> Tensor:
+        if not self.discrete:
+            return values
+        level = self.law.cdf(values.detach().cpu().numpy() + 0.5)
+        return self.quantile(as_float64(level, "cdf").clamp(max=1 - 1e-16)).to(values)
+
+
+class Laws(Source):
+    """Independent scalar laws, by name."""
+
+    _laws: tuple[_Law, ...]
+
+    def __init__(self, laws: Mapping[str, Any]) -> None:
+        if not isinstance(laws, Mapping) or not laws:
+            raise ValueError(f"uncertain must map at least one name to a law, got {laws!r}.")
+        names = as_names(laws, len(laws), "s", "uncertain")
+        parsed = tuple(_Law(name, laws[name]) for name in names)
+        self._set(
+            _laws=parsed,
+            names=names,
+            value_names=names,
+            value_shape=(len(names),),
+            unit_dim=len(names),
+            continuous=tuple(not law.discrete for law in parsed),
+        )
+
+    @property
+    def unbounded(self) -> list[str]:
+        """Names of the laws that have no worst case."""
+        return [n for n, law in zip(self.names, self._laws, strict=True) if not all(law.bounded)]
+
+    def draw(self, unit: Tensor) -> Tensor:
+        columns = [law.quantile(unit[:, j]) for j, law in enumerate(self._laws)]
+        return torch.stack(columns, dim=-1).detach()
+
+    def support(self, cut: float) -> Tensor:
+        return hull(torch.stack([law.support(cut) for law in self._laws], dim=-1).detach())
+
+    def decode(self, coordinates: Tensor) -> Tensor:
+        columns = [law.snap(coordinates[..., j]) for j, law in enumerate(self._laws)]
+        return torch.stack(columns, dim=-1)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self.names)})"
+
+
+class Tolerances(Laws):
+    """Errors on the design's own inputs: the part as made is x + delta.
+
+    The simulator gets the design as made. To add other uncertain inputs, pass a list:
+    `uncertain=[Tolerances({...}), {"load": law}]`.
+
+    Args:
+        laws: the law of delta, for each design input that has a tolerance.
+        relative: whether the part as made is x (1 + delta) instead.
+    """
+
+    relative: bool
+
+    def __init__(self, laws: Mapping[str, Any], relative: bool = False) -> None:
+        super().__init__(laws)
+        self._set(relative=bool(relative))

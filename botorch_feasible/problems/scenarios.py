@@ -1,0 +1,113 @@
+"""A finite list that is itself the law."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks
+from botorch_feasible.problems.box import hull
+from botorch_feasible.problems.names import MAX_INPUTS, MAX_SCENARIOS, as_names, check_limit
+from botorch_feasible.problems.source import Source
+
+
+def as_weights(weights: Any, count: int) -> Tensor:
+    """`count` shares that sum to 1; equal ones by default."""
+    if weights is None:
+        return torch.full((count,), 1 / count, dtype=torch.float64, device=CPU)
+    shares = as_float64(weights, "weights", CPU).detach()
+    if shares.shape != (count,):
+        raise ValueError(f"weights needs one entry per row, {count}; got {tuple(shares.shape)}.")
+    if (bad := ~(shares.isfinite() & (shares >= 0))).any():
+        row = int(bad.nonzero()[0])
+        raise ValueError(f"weights must be finite and not negative; row {row} is {shares[row]}.")
+    if shares.sum() == 0:
+        raise ValueError("weights must not all be zero.")
+    return shares / shares.sum()
+
+
+class Listed(Source):
+    """Weighted rows, of which only listed ones are ever simulated. Rows of weight 0 are dropped.
+
+    A subclass calls `_list` once, with each row's values and coordinates.
+    """
+
+    unit_dim = 1
+    _values: Tensor
+    _coordinates: Tensor
+    _weights: Tensor
+
+    def _list(self, values: Tensor, coordinates: Tensor, weights: Tensor) -> None:
+        kept = weights > 0
+        self._set(
+            _values=values[kept],
+            _coordinates=coordinates[kept],
+            _weights=weights[kept],
+            continuous=(False,) * coordinates.shape[1],
+        )
+
+    @property
+    def values(self) -> Tensor:
+        return self._values.reshape(-1, *self.value_shape).clone()
+
+    @property
+    def coordinates(self) -> Tensor:
+        return self._coordinates.clone()
+
+    @property
+    def weights(self) -> Tensor:
+        return self._weights.clone()
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def draw(self, unit: Tensor) -> Tensor:
+        order = self._coordinates[:, 0].argsort(stable=True)
+        rank = torch.searchsorted(self._weights[order].cumsum(0), unit[:, 0].contiguous())
+        return self._coordinates[order[rank.clamp(max=len(self) - 1)]]
+
+    def support(self, cut: float) -> Tensor:
+        return hull(self._coordinates)
+
+    def nearest(self, coordinates: Tensor) -> Tensor:
+        """Index of the listed row nearest to each of `... x m` coordinates, on the CPU."""
+        low, high = hull(self._coordinates)
+        listed = (self._coordinates - low) / (high - low)
+        wanted = (coordinates.detach().cpu().reshape(-1, len(low)) - low) / (high - low)
+
+        def closest(rows: Tensor) -> Tensor:
+            return torch.cdist(rows, listed, compute_mode="donot_use_mm_for_euclid_dist").argmin(-1)
+
+        return in_chunks(closest, wanted, cost=len(self)).reshape(coordinates.shape[:-1])
+
+    def decode(self, coordinates: Tensor) -> Tensor:
+        return self._values[self.nearest(coordinates)].to(coordinates)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({' x '.join(map(str, (len(self), *self.value_shape)))})"
+
+
+class Scenarios(Listed):
+    """An `N x m` list of the uncertain inputs' values: any dependence, any discrete law.
+
+    Args:
+        values: one scenario per row. A flat sequence is N scenarios of one input.
+        weights: their probabilities, up to a factor. Equal by default.
+        names: of the m inputs.
+    """
+
+    def __init__(
+        self, values: Any, weights: Any = None, *, names: Iterable[str] | None = None
+    ) -> None:
+        rows = as_float64(values, "Scenarios values", CPU).detach()
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        if rows.ndim != 2 or rows.numel() == 0:
+            raise ValueError(f"Scenarios values must be N x m, got shape {tuple(rows.shape)}.")
+        count, width = rows.shape
+        check_limit(count, MAX_SCENARIOS, "scenarios")
+        check_limit(width, MAX_INPUTS, "inputs in each row of Scenarios")
+        rows = as_points(rows, "Scenarios values", width)
+        names = as_names(names, width, "s", "Scenarios")
+        self._set(names=names, value_names=names, value_shape=(width,))
+        self._list(rows, rows, as_weights(weights, count))

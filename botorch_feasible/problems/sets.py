@@ -1,0 +1,219 @@
+"""The three kinds of set that a study can learn."""
+
+import copy
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import CPU, as_number, as_points
+from botorch_feasible.problems.box import Box
+from botorch_feasible.problems.constraint import Constraint
+from botorch_feasible.problems.immutable import Immutable
+from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.regions import Region
+from botorch_feasible.problems.source import Source
+from botorch_feasible.problems.uncertainty import Uncertainty
+
+
+class Problem(Immutable):
+    """A design box and a specification. Use `FeasibleSet`, `QuantileSet` or `MeanSet`.
+
+    Args:
+        bounds: a dict from name to `(low, high)`, or a `2 x d` tensor.
+        feasible: the good outputs: `below`, `above`, `between`, or the complement of one.
+        output_names: one name per output.
+        log_scale: names of the design inputs that are modelled, sampled and measured in logs.
+        constraint: a cheap function from an `n x d` tensor of designs to n booleans, true where
+            the design is allowed.
+    """
+
+    space: Box
+    input_space: Box
+    feasible: Region
+    output_names: tuple[str, ...]
+    constraint: Constraint | None
+    uncertainty: Uncertainty | None = None
+
+    def __init__(
+        self,
+        bounds: Any,
+        feasible: Region,
+        *,
+        output_names: Iterable[str] | None = None,
+        log_scale: Iterable[str] = (),
+        constraint: Callable[[Tensor], Any] | None = None,
+    ) -> None:
+        space = Box.parse(bounds, log_scale)
+        if not isinstance(feasible, Region):
+            raise TypeError(
+                f"feasible must be a Region, from below, above or between; got {feasible!r}."
+            )
+        self._set(
+            space=space,
+            input_space=space,
+            feasible=feasible,
+            output_names=as_names(output_names, feasible.n_outputs, "y", "output_names"),
+            constraint=None if constraint is None else Constraint(constraint, space),
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the design inputs."""
+        return self.space.names
+
+    @property
+    def dim(self) -> int:
+        return self.space.dim
+
+    @property
+    def n_outputs(self) -> int:
+        return self.feasible.n_outputs
+
+    @property
+    def bounds(self) -> Tensor:
+        """The `2 x d` design box."""
+        return self.space.bounds.clone()
+
+    @property
+    def input_bounds(self) -> Tensor:
+        """The box of all that a model sees: design columns, then uncertain ones."""
+        return self.input_space.bounds.clone()
+
+    @property
+    def source(self) -> Source | None:
+        """The uncertain inputs that the simulator takes as its second argument."""
+        return self.uncertainty.other if self.uncertainty else None
+
+    @cached_property
+    def row_names(self) -> tuple[str, ...]:
+        """Of the columns of a user's row."""
+        return self.names + (self.source.value_names if self.source is not None else ())
+
+    @property
+    def row_scale(self) -> Tensor:
+        """A typical range for each column of a user's row; on a log scale, its least value."""
+        rows = self.decode(self.input_bounds)
+        scale = torch.maximum((rows[1] - rows[0]).abs(), rows.abs().amin(0) * 1e-3)
+        scale[list(self.space.logged)] = rows[0, list(self.space.logged)]
+        return torch.where(scale > 0, scale, 1.0)
+
+    def check_rows(self, X: Any, name: str = "X") -> Tensor:
+        """The user's rows as a finite `n x width` CPU tensor, or an error that names the fault."""
+        rows = as_points(X, name, len(self.row_names), CPU).detach()
+        if rows.ndim > 2:
+            raise ValueError(f"{name} must be a table of rows, got shape {tuple(rows.shape)}.")
+        rows = torch.atleast_2d(rows)
+        for j in self.space.logged:
+            if (bad := rows[:, j] <= 0).any():
+                raise ValueError(
+                    f"{name} must be positive in the log-scaled input {self.names[j]!r}; "
+                    f"row {int(bad.nonzero()[0])} is not."
+                )
+        return rows
+
+    def arguments(self, row: Tensor) -> tuple[np.ndarray, ...]:
+        """What the simulator is called with, for one user's row."""
+        x, s = row[: self.dim].numpy().copy(), row[self.dim :].numpy().copy()
+        return (x,) if self.source is None else (x, s.reshape(self.source.value_shape))
+
+    def encode(self, X: Any) -> Tensor:
+        """A model's inputs, from the user's rows."""
+        rows = as_points(X, "X", len(self.row_names))
+        if self.source is None:
+            return rows
+        return torch.cat([rows[..., : self.dim], self.source.encode(rows[..., self.dim :])], -1)
+
+    def decode(self, U: Any) -> Tensor:
+        """Rows that can be simulated, from a model's inputs: the nearest scenario or curve."""
+        inputs = as_points(U, "U", self.input_space.dim)
+        if self.source is None:
+            return inputs
+        return torch.cat([inputs[..., : self.dim], self.source.decode(inputs[..., self.dim :])], -1)
+
+    def allowed(self, designs: Tensor) -> Tensor:
+        """Which of `... x d` designs the known constraint allows."""
+        if self.constraint is None:
+            return torch.ones(designs.shape[:-1], dtype=torch.bool, device=designs.device)
+        return self.constraint(designs)
+
+    def joint(self) -> "FeasibleSet":
+        """The feasible set in the box of all that a model sees."""
+        box, constraint, dim = self.input_space, self.constraint, self.dim
+        return FeasibleSet(
+            dict(zip(box.names, box.bounds.T, strict=True)),
+            self.feasible,
+            output_names=self.output_names,
+            log_scale=[box.names[j] for j in box.logged],
+            constraint=None if constraint is None else lambda U: constraint(U[:, :dim]),
+        )
+
+    def with_feasible(self, feasible: Region) -> Self:
+        """The same inputs, with another region."""
+        other = copy.copy(self)
+        other._set(feasible=feasible)
+        if feasible.n_outputs != self.n_outputs:
+            other._set(output_names=as_names(None, feasible.n_outputs, "y", "outputs"))
+        return other
+
+    def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
+        uncertainty = Uncertainty(uncertain, self.space, alpha)
+        self._set(
+            uncertain=uncertain, uncertainty=uncertainty, input_space=uncertainty.input_space()
+        )
+
+    def __repr__(self) -> str:
+        ranges = zip(self.names, self.space.bounds.T.tolist(), strict=True)
+        parts = [f"bounds={ {name: tuple(pair) for name, pair in ranges} }"]
+        if self.uncertainty:
+            parts.append(f"uncertain={' + '.join(map(repr, self.uncertainty.sources))}")
+        parts.append(f"feasible={self.feasible!r}")
+        if self.uncertainty and self.uncertainty.alpha is not None:
+            parts.append(f"alpha={self.uncertainty.alpha}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class FeasibleSet(Problem):
+    """The designs whose outputs are good: {x : f(x) in feasible}. See `Problem` for arguments."""
+
+
+class QuantileSet(Problem):
+    """The designs that seldom fail: {x : P(f(x, S) not in feasible) <= alpha}.
+
+    Args:
+        uncertain: a dict of independent laws, `Scenarios`, `Curves` or `Tolerances`.
+        alpha: the allowed failure probability, for all outputs jointly; 0 means almost surely.
+
+    See `Problem` for the others.
+    """
+
+    alpha: float
+    uncertainty: Uncertainty
+
+    def __init__(
+        self, bounds: Any, uncertain: Any, feasible: Region, alpha: float, **options: Any
+    ) -> None:
+        super().__init__(bounds, feasible, **options)
+        self._set(alpha=as_number(alpha, "alpha"))
+        if not 0 <= self.alpha < 1:
+            raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
+        self._add_uncertainty(uncertain, self.alpha)
+
+
+class MeanSet(Problem):
+    """The designs that are good on average: {x : E f(x, S) in feasible}.
+
+    Args:
+        uncertain: a dict of independent laws, `Scenarios`, `Curves` or `Tolerances`.
+
+    See `Problem` for the others.
+    """
+
+    uncertainty: Uncertainty
+
+    def __init__(self, bounds: Any, uncertain: Any, feasible: Region, **options: Any) -> None:
+        super().__init__(bounds, feasible, **options)
+        self._add_uncertainty(uncertain, None)

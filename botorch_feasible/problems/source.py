@@ -1,0 +1,41 @@
+"""What every kind of uncertain input provides."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from botorch_feasible.problems.immutable import Immutable
+
+
+class Source(Immutable, ABC):
+    """An uncertain input. Users give its *values*; a model sees its *coordinates*.
+
+    Attributes:
+        names: of the coordinates.
+        value_names: of the values, as flattened in a user's row.
+        value_shape: of the array that the simulator gets.
+        unit_dim: how many uniform numbers make one draw.
+        continuous: for each coordinate, whether any value in its range can be simulated.
+    """
+
+    names: tuple[str, ...]
+    value_names: tuple[str, ...]
+    value_shape: tuple[int, ...]
+    unit_dim: int
+    continuous: tuple[bool, ...]
+
+    @abstractmethod
+    def draw(self, unit: Tensor) -> Tensor:
+        """Coordinates that follow the law when `unit` (`n x unit_dim`, CPU) is uniform."""
+
+    @abstractmethod
+    def support(self, cut: float) -> Tensor:
+        """`2 x m` bounds of the coordinates. An unbounded tail loses the probability `cut`."""
+
+    def encode(self, values: Tensor) -> Tensor:
+        """Coordinates of `... x width` values."""
+        return values
+
+    @abstractmethod
+    def decode(self, coordinates: Tensor) -> Tensor:
+        """The nearest values that can be simulated."""
