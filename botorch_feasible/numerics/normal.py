@@ -14,6 +14,8 @@ LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 # Below this change of the log-density across an interval, the midpoint rule (error 4e-12) is more
 # accurate than a difference of distribution functions.
 _NARROW = 1e-5
+# Beyond this depth, treating the tail as exponential is right to 0.1%; Phi underflows at 37.
+_DEEP = 30.0
 
 
 def log_density(x: Tensor) -> Tensor:
@@ -60,3 +62,22 @@ def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
 def log_normal_tails(lower: Tensor, upper: Tensor) -> Tensor:
     """log(Phi(lower) + Phi(-upper)): the mass outside an interval."""
     return torch.logaddexp(log_cdf(lower), log_cdf(-upper))
+
+
+def cdf(x: Tensor) -> Tensor:
+    """Phi(x), with full relative accuracy down to x = -37, which `torch.special.ndtr` lacks."""
+    return torch.erfc(x * -math.sqrt(0.5)) / 2
+
+
+def truncated_normal(lower: Tensor, upper: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    """Quantiles of the normal law cut to finite limits, and the log of the mass between them."""
+    sign = torch.copysign(lower.new_ones(()), -(lower + upper).detach())
+    far, near = torch.minimum(lower, -upper), torch.minimum(upper, -lower)
+    # Where Phi would underflow the tail is exponential, so it is a stretched copy of a nearer one.
+    end = near.clamp_min(-_DEEP)
+    stretch = (near / -_DEEP).clamp_min(1)
+    below = cdf((end - (near - far) * stretch).clamp_min(-_DEEP - 5))
+    mass = (cdf(end) - below).clamp_min(1e-280)
+    quantile = torch.special.ndtri(below + mass * (0.5 + sign * (level - 0.5)))
+    log_mass = (mass / stretch).log() + (end.square() - near.square()) / 2
+    return sign * (near + (quantile - end) / stretch), log_mass

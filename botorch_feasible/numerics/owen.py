@@ -33,11 +33,12 @@ def log_face_variance(h: Tensor, explained: Tensor) -> Tensor:
         base, start, _, span, width = _interval(h2, explained)
         rate, width2, zero = h2 * (-_LOG2_E / 2), width.square(), h2.new_zeros(())
         # The inner loop of every study: in place, and with exp2, which is faster than exp.
-        total = torch.zeros_like(span)
+        total, rise, decay = torch.zeros_like(span), torch.empty_like(span), torch.empty_like(span)
         for node, weight in legendre(_FACE_NODES):
-            rise = torch.add(span, width2, alpha=node - 1)  # (t^2 - a^2) / node
-            decay = torch.addcmul(zero, rise, rate, value=node).exp2_()
-            total.addcdiv_(decay, torch.add(base, rise, alpha=node), value=weight / math.pi)
+            torch.add(span, width2, alpha=node - 1, out=rise)  # (t^2 - a^2) / node
+            torch.addcmul(zero, rise, rate, value=node, out=decay).exp2_()
+            torch.add(base, rise, alpha=node, out=rise)  # 1 + t^2
+            total.addcdiv_(decay, rise, value=weight / math.pi)
         total *= width
     return _log_variance(h2, explained, base, start, total, 1.0)
 
