@@ -1,0 +1,55 @@
+"""Results as users hand them over, checked and put in shape; and the limits of a study's size."""
+
+from typing import Any
+
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
+from botorch_feasible.problems import Problem
+
+# An exact GP holds several calls x calls matrices, 0.8 GB each at this size.
+MAX_CALLS = 10_000
+# A batch is built one point after another, each given all the earlier ones.
+MAX_BATCH = 512
+
+
+def as_size(value: Any, name: str, limit: int) -> int:
+    """A whole number from 1 to `limit`."""
+    size = as_count(value, name)
+    if size > limit:
+        raise ValueError(f"{name} must be at most {limit:,}, this package's limit; got {size:,}.")
+    return size
+
+
+def as_rows(X: Any, problem: Problem) -> Tensor:
+    """`n x width` rows. A flat `X` is one row, or n values of a problem's only input."""
+    rows = as_float64(X, "X", CPU).detach()
+    width = len(problem.row_names)
+    if rows.ndim < 2 and (width == 1 or rows.numel() in (0, width)):
+        rows = rows.reshape(-1, width)
+    return problem.check_rows(rows)
+
+
+def as_outputs(Y: Any, name: str, n: int, p: int) -> Tensor:
+    """`n x p` values. They may be flat where that can be read in one way only."""
+    values = as_float64(Y, name, CPU).detach()
+    flat = values.ndim < 2 and values.numel() == n * p and min(n, p) <= 1
+    if not flat and values.shape != (n, p):
+        raise ValueError(
+            f"{name} must have shape ({n}, {p}), a row for each row of X and a column for each "
+            f"output; got {tuple(values.shape)}."
+        )
+    return values.reshape(n, p)
+
+
+def as_variances(Yvar: Any, Y: Tensor) -> Tensor:
+    """Noise variances in the shape of `Y`, from that shape or from one number for all."""
+    values = as_float64(Yvar, "Yvar", CPU)
+    values = as_outputs(values.expand_as(Y) if values.ndim == 0 else values, "Yvar", *Y.shape)
+    bad = ~(values.isfinite() & (values >= 0)).all(-1) & Y.isfinite().all(-1)
+    if bad.any():
+        row = int(bad.nonzero()[0])
+        raise ValueError(
+            f"Yvar must be finite and not negative; row {row} is {values[row].tolist()}."
+        )
+    return values

@@ -1,0 +1,169 @@
+"""The journal: a header, then one line of JSON per event, on disk before the study goes on.
+
+Reading takes no lock and changes nothing, so a running study can be looked at. Writing takes the
+operating system's lock on a file beside the journal, which ends with the process that holds it.
+"""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from botorch_feasible.numerics.tensors import as_count
+from botorch_feasible.problems import Problem
+
+Record = dict[str, Any]
+
+FORMAT = "botorch_feasible journal"
+VERSION = 1
+_OPENING = json.dumps({"format": FORMAT})[:-1].encode()
+
+# Seconds to wait for the lock: enough for another process's `tell`, and still a quick refusal.
+_LOCK_WAIT = 3.0
+
+
+class Journal:
+    """One journal file, for one problem's inputs and outputs."""
+
+    def __init__(self, path: str | os.PathLike[str], problem: Problem) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"path must be the name of a file, got {path!r}.")
+        # Absolute, because simulators change the working directory.
+        self.path = Path(path).expanduser().resolve()
+        if self.path.is_dir():
+            raise ValueError(f"path must be the name of a file, but {self.path} is a folder.")
+        self._names = {"inputs": list(problem.row_names), "outputs": list(problem.output_names)}
+        self._lock = FileLock(f"{self.path}.lock", timeout=_LOCK_WAIT)
+        self._stamp: tuple[int, int] | None = None
+        self._length = 0  # records read or written
+        self._cut: int | None = None  # where an unfinished line starts
+        self.seed: int | None = None  # the header's; None while there is no header
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = self._lock.acquire()
+        except Timeout:
+            raise RuntimeError(
+                f"The journal {self.path} is locked: another study is running on it. "
+                "It can be read meanwhile, but not written."
+            ) from None
+        with held:
+            yield
+
+    @property
+    def changed(self) -> bool:
+        """Whether the file differs from what this object last read or wrote."""
+        return self._stamp != self._current_stamp()
+
+    def replay(self, apply: Callable[[Record], None]) -> None:
+        """Check the header and pass each event to `apply`, without a last line cut short."""
+        stamp = self._current_stamp()
+        lines = self.path.read_bytes().rstrip().splitlines(keepends=True) if stamp else []
+        seed, cut = None, None
+        if lines and _is_cut_short(lines[-1], first=len(lines) == 1):
+            lines.pop()
+            cut = sum(map(len, lines))
+        numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+        if len(numbered) < self._length:
+            raise RuntimeError(
+                f"The journal {self.path} has lost lines that this study holds: it was deleted "
+                "or replaced. To keep them, tell study.X and study.Y to a study with a new path."
+            )
+        for number, line in numbered:
+            try:
+                record = json.loads(line)
+                if seed is None:
+                    seed = self._check_header(record)
+                else:
+                    apply(record)
+            except (ValueError, TypeError, KeyError, OverflowError) as error:
+                raise ValueError(
+                    f"Cannot resume from {self.path}, line {number}: {_describe(error)} "
+                    "The file was left as it is."
+                ) from None
+        self.seed, self._cut, self._stamp, self._length = seed, cut, stamp, len(numbered)
+
+    def start(self, seed: int) -> None:
+        """Write the header of a new journal."""
+        self.path.touch()
+        self._cut = 0
+        self.append([{"format": FORMAT, "version": VERSION, **self._names, "seed": seed}])
+        self.seed = seed
+
+    def append(self, records: Sequence[Record]) -> None:
+        """Write lines through to the disk. The caller holds the lock."""
+        text = "".join(json.dumps(record) + "\n" for record in records).encode()
+        with self.path.open("r+b") as file:
+            if self._cut is not None:
+                file.truncate(self._cut)
+            # Should this write fail half way, the next one starts here again.
+            self._cut = file.seek(0, os.SEEK_END)
+            file.seek(max(self._cut - 1, 0))
+            if file.read(1) not in (b"", b"\n"):
+                text = b"\n" + text
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        self._cut, self._stamp = None, self._current_stamp()
+        self._length += len(records)
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        if not self.path.exists():
+            return None
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _check_header(self, header: Any) -> int:
+        """The seed, if this is the header of a journal of the same inputs and outputs."""
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise ValueError(f"this is not the header of a {FORMAT}.")
+        if header["version"] != VERSION:
+            raise ValueError(
+                f"it has format version {header['version']!r}, and this release reads {VERSION}."
+            )
+        for kind, names in self._names.items():
+            if header[kind] != names:
+                raise ValueError(_difference(kind, header[kind], names))
+        return as_count(header["seed"], "seed", least=0)
+
+
+def _is_cut_short(line: bytes, first: bool) -> bool:
+    """Whether a file's last line is what a crash leaves of a record."""
+    if first and not (line.startswith(_OPENING) or _OPENING.startswith(line)):
+        return False  # some other file, which must not be overwritten
+    try:
+        json.loads(line)
+    except ValueError:
+        # A line that closes every brace was written whole, and damaged later.
+        return not line.endswith(b"}") or line.count(b"{") > line.count(b"}")
+    return False
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+        return "it is not valid JSON in UTF-8."
+    return f"the field {error} is missing." if isinstance(error, KeyError) else str(error)
+
+
+def _difference(kind: str, journal: list[str], problem: list[str]) -> str:
+    """How two lists of names differ, in a sentence, though they may be thousands long."""
+    parts = []
+    for owner, names, others in (("journal", journal, problem), ("problem", problem, journal)):
+        known = set(others)
+        if own := [repr(name) for name in names if name not in known]:
+            more = f" and {len(own) - 8} more" if len(own) > 8 else ""
+            parts.append(f"only the {owner} has {', '.join(own[:8])}{more}")
+    if not parts:
+        moved = next((a for a, b in zip(journal, problem, strict=False) if a != b), None)
+        parts.append(f"their order differs, first at the journal's {moved!r}")
+    return (
+        f"it is for other {kind} ({len(journal)} in the journal, {len(problem)} in the problem): "
+        f"{'; '.join(parts)}."
+    )

@@ -1,0 +1,228 @@
+"""`Study`: ask for points, tell results, and get the set."""
+
+import math
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from botorch.models.model import Model
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from botorch_feasible.estimate import Estimate
+from botorch_feasible.numerics.tensors import as_count, as_number
+from botorch_feasible.problems import Problem
+from botorch_feasible.study.campaign import Campaign
+from botorch_feasible.study.inputs import (
+    MAX_BATCH,
+    MAX_CALLS,
+    as_outputs,
+    as_rows,
+    as_size,
+    as_variances,
+)
+from botorch_feasible.study.journal import Journal
+from botorch_feasible.study.learner import Learner
+from botorch_feasible.study.ledger import Ledger
+from botorch_feasible.study.simulators import LocalCalls, PooledCalls, Simulation
+
+
+class Study:
+    """Learns a problem's set from as few simulator calls as it can.
+
+    Call `run` with a simulator, or drive it yourself with `ask` and `tell`. A row holds the design,
+    then the uncertain values, in the user's units. Tensors returned are float64 copies on the CPU.
+
+    Args:
+        problem: a `FeasibleSet`, `QuantileSet` or `MeanSet`.
+        strategy: how points are chosen; `LookAhead()` by default.
+        n_initial: the size of the space-filling design that comes first.
+        seed: the same seed gives the same study. By default the journal's, or a fresh one.
+        device: where the model is fitted and points are chosen.
+        path: the journal, which keeps every ask and result. An existing one is resumed.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        strategy: Any = None,
+        n_initial: int | None = None,
+        seed: int | None = None,
+        device: torch.device | str | None = None,
+        path: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if not isinstance(problem, Problem):
+            raise TypeError(
+                "problem must be a FeasibleSet, QuantileSet or MeanSet, "
+                f"got {type(problem).__name__}."
+            )
+        self.problem = problem
+        self._settings = strategy, n_initial, device
+        self._journal = journal = None if path is None else Journal(path, problem)
+        ledger = Ledger(problem, journal)
+        if seed is None and journal is not None:
+            seed = journal.seed
+        self.seed = secrets.randbits(31) if seed is None else as_count(seed, "seed", least=0)
+        self._adopt(ledger)
+        if journal is not None and journal.seed is None:
+            with self._writing():  # a path that cannot be written should fail now
+                pass
+
+    @property
+    def X(self) -> Tensor:
+        """The `n x width` rows that were told, in order."""
+        return self._ledger.data.X.clone()
+
+    @property
+    def Y(self) -> Tensor:
+        """Their `n x p` outputs; a failed call's are all NaN."""
+        return self._ledger.data.Y.clone()
+
+    @property
+    def pending(self) -> Tensor:
+        """The rows that were asked, and neither told nor cancelled."""
+        return self._ledger.pending.clone()
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """The message of each failed call, by its index in `X`."""
+        return dict(self._ledger.failures)
+
+    @property
+    def model(self) -> Model:
+        """The BoTorch model of all results so far, in the user's units."""
+        return self._learner.model(self._ledger.data)
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why `run` ended: "converged", "empty" or "budget". A later result resets it to None."""
+        reason, calls = self._stop
+        return reason if calls == len(self._ledger) else None
+
+    def ask(self, q: int = 1) -> Tensor:
+        """The `q x width` rows to simulate next, given those that are still pending."""
+        q = as_size(q, "q", MAX_BATCH)
+        with self._writing():
+            self._check_room("q", len(self._ledger.pending) + q)
+            rows = self._learner.propose(self._ledger.data, q)
+            self._ledger.ask(rows, self._learner.memory)
+        return rows.clone()
+
+    def tell(self, X: Any, Y: Any, Yvar: Any = None) -> None:
+        """Add results, for rows that were asked or not.
+
+        Args:
+            X: `n x width` rows, or one row. Each clears its pending row, even if it was rounded
+                to 5 significant digits.
+            Y: `n x p` outputs, or n for one output. A NaN or an infinity marks a failed call.
+            Yvar: known noise variances, in the shape of `Y` or as one number.
+        """
+        X = as_rows(X, self.problem)
+        Y = as_outputs(Y, "Y", len(X), self.problem.n_outputs)
+        Yvar = None if Yvar is None else as_variances(Yvar, Y)
+        with self._writing():
+            self._check_room("X", len(X))
+            self._ledger.tell(X, Y, Yvar)
+
+    def cancel(self, X: Any) -> None:
+        """Withdraw pending rows that will not be simulated."""
+        X = as_rows(X, self.problem)
+        with self._writing():
+            self._ledger.cancel(X)
+
+    def run(
+        self,
+        simulator: Callable[..., Any],
+        max_calls: int,
+        *,
+        batch_size: int = 1,
+        tolerance: float = 0.02,
+        executor: Executor | None = None,
+        timeout: float | None = None,
+        progress: bool = True,
+    ) -> Estimate:
+        """Simulate, pending rows first, until the set is known or the budget is spent.
+
+        Args:
+            simulator: `simulator(x)` or `simulator(x, s)`, from 1-D NumPy arrays to p numbers.
+                If it raises, or returns a NaN or an infinity, the call is recorded as failed.
+            max_calls: the study's total of results, earlier and failed ones included.
+            batch_size: how many points are chosen together, or kept in flight on `executor`.
+            tolerance: the expected error at which to stop; 0 spends the whole budget.
+            executor: where to simulate; by default in this process.
+            timeout: the seconds after which a running call counts as failed.
+            progress: whether to show a progress bar.
+        """
+        if not callable(simulator):
+            raise TypeError(f"simulator must be callable, got {type(simulator).__name__}.")
+        max_calls = as_size(max_calls, "max_calls", MAX_CALLS)
+        batch_size = as_size(batch_size, "batch_size", MAX_BATCH)
+        if not 0 <= (tolerance := as_number(tolerance, "tolerance")) < math.inf:
+            raise ValueError(f"tolerance must be finite and not negative, got {tolerance}.")
+        if timeout is not None and not (timeout := as_number(timeout, "timeout")) > 0:
+            raise ValueError(f"timeout must be a positive number of seconds, got {timeout}.")
+        simulation = Simulation(simulator, self.problem.n_outputs, timeout)
+        calls = (
+            LocalCalls(self.problem, simulation)
+            if executor is None
+            else PooledCalls(self.problem, simulation, executor)
+        )
+        with self._writing():
+            told = len(self._ledger)
+            total = max(max_calls, told)
+            with tqdm(total=total, initial=told, unit="call", disable=not progress) as bar:
+                campaign = Campaign(self._ledger, self._learner, calls, bar)
+                self._stop = campaign.run(max_calls, batch_size, tolerance), len(self._ledger)
+                estimate = self.estimate()
+                if progress:
+                    bar.total = bar.n  # an early stop is a success, not an unfinished bar
+                    campaign.show(estimate.volume, estimate.expected_error)
+        return estimate
+
+    def estimate(self, output: int | None = None) -> Estimate:
+        """What is known of the set; with `output=i`, of the set of that output's limits alone."""
+        return self._learner.estimate(self._ledger.data, output, self.stop_reason)
+
+    def __repr__(self) -> str:
+        ledger = self._ledger
+        parts = [type(self.problem).__name__, f"calls={len(ledger)}"]
+        parts += [f"failed={len(ledger.failures)}", f"pending={len(ledger.pending)}"]
+        parts += [f"seed={self.seed}", f"stop_reason={self.stop_reason!r}"]
+        if self._journal is not None:
+            parts.append(f"path={str(self._journal.path)!r}")
+        return f"Study({', '.join(parts)})"
+
+    def _adopt(self, ledger: Ledger) -> None:
+        """Go on from where this ledger ends."""
+        strategy, n_initial, device = self._settings
+        learner = Learner(self.problem, strategy, n_initial, self.seed, device)
+        if ledger.memory is not None:
+            learner.restore(ledger.memory)
+        self._ledger, self._learner = ledger, learner
+        self._stop: tuple[str | None, int] = None, 0
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Lock the journal, and first take in what another study has added to it."""
+        journal = self._journal
+        if journal is None:
+            yield
+            return
+        with journal.locked():
+            if journal.changed:
+                self._adopt(Ledger(self.problem, journal))
+            if journal.seed is None:
+                journal.start(self.seed)
+            yield
+
+    def _check_room(self, name: str, count: int) -> None:
+        if (total := len(self._ledger) + count) > MAX_CALLS:
+            raise ValueError(
+                f"{name} would bring the study to {total:,} calls; "
+                f"this package's limit is {MAX_CALLS:,}."
+            )
