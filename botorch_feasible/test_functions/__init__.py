@@ -1,0 +1,39 @@
+"""Problems whose true sets are known, and measures of an estimate's error.
+
+>>> case = Branin()
+>>> estimate = Study(case.problem).run(case.simulator, max_calls=30)
+>>> error(estimate, case)
+"""
+
+from botorch_feasible.test_functions.case import Case
+from botorch_feasible.test_functions.feasible import Branin, Intro, Tower, TwoBranins
+from botorch_feasible.test_functions.measures import (
+    data_profile,
+    error,
+    misclassified,
+    output_errors,
+    summed_error,
+)
+from botorch_feasible.test_functions.quantile import BraninMod, DoubleCamel, Hartmann4
+from botorch_feasible.test_functions.small import Compressor, OTLCircuit, Piston, Trid5, Trid7
+
+__all__ = [
+    "Branin",
+    "BraninMod",
+    "Case",
+    "Compressor",
+    "DoubleCamel",
+    "Hartmann4",
+    "Intro",
+    "OTLCircuit",
+    "Piston",
+    "Tower",
+    "Trid5",
+    "Trid7",
+    "TwoBranins",
+    "data_profile",
+    "error",
+    "misclassified",
+    "output_errors",
+    "summed_error",
+]
