@@ -1,6 +1,7 @@
 """Problems: regions, uncertain inputs and the three kinds of set. Plain, immutable data."""
 
 from botorch_feasible.problems.box import Box
+from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.nodes import Nodes
 from botorch_feasible.problems.regions import Region, above, below, between
@@ -9,6 +10,7 @@ from botorch_feasible.problems.sets import FeasibleSet, MeanSet, Problem, Quanti
 
 __all__ = [
     "Box",
+    "Curves",
     "FeasibleSet",
     "MeanSet",
     "Nodes",

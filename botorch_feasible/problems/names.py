@@ -1,6 +1,10 @@
-"""Names of inputs and outputs, and the limits on how many there may be."""
+"""Checks on a user's tables: their names, the shapes of their rows, and limits on their size."""
 
+from collections import Counter
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 # Far above what a few thousand simulator calls can teach; they stop a transposed table early.
 MAX_INPUTS = 100
@@ -17,7 +21,7 @@ def as_names(names: Iterable[str] | None, count: int, prefix: str, what: str) ->
         raise TypeError(f"{what} must be named by strings, got {names!r}.")
     if len(names) != count:
         raise ValueError(f"{what} needs {count} names, got {len(names)}.")
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
+    if repeated := sorted(name for name, times in Counter(names).items() if times > 1):
         raise ValueError(f"{what} must have distinct names, but {repeated} appear twice.")
     return names
 
@@ -25,3 +29,23 @@ def as_names(names: Iterable[str] | None, count: int, prefix: str, what: str) ->
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise ValueError(f"There are {count:,} {what}; the limit is {limit:,}.")
+
+
+def check_shapes(rows: Any, what: str, expected: tuple[int, ...] | None = None) -> None:
+    """Name the first row of a ragged list whose shape is not `expected`, or the usual one."""
+    boxed = isinstance(rows, np.ndarray) and rows.dtype == object and rows.ndim > 0
+    if not (boxed or isinstance(rows, list | tuple)):
+        return
+    shapes = [_shape(row) for row in rows]
+    if len(set(shapes)) > 1 or None in shapes:
+        expected = expected or Counter(shapes).most_common(1)[0][0]
+        row = next(i for i, shape in enumerate(shapes) if shape is None or shape != expected)
+        fault = "is ragged" if shapes[row] is None else f"has shape {shapes[row]}, not {expected}"
+        raise ValueError(f"{what} must have rows of equal length; row {row} {fault}.")
+
+
+def _shape(row: Any) -> tuple[int, ...] | None:
+    try:
+        return tuple(np.shape(row))
+    except ValueError:
+        return None

@@ -44,14 +44,16 @@ class Nodes:
         return Nodes(self.values[index], self.weights[index] / self.weights[index].sum())
 
 
-def thin(importance: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def thin(importance: Tensor, size: int, position: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Indices of `size` of the `... x M` nodes, and how many nodes each one stands for.
 
     This is priority sampling (Duffield, Lund and Thorup, 2007) with a node's position in place
     of a random number: the most important nodes are all kept, and the others by a prefix.
+    Nodes that were thinned before keep their first `position`, in (0, 1].
     """
     count = importance.shape[-1]
-    position = torch.arange(1, count + 1, dtype=importance.dtype, device=importance.device) / count
+    if position is None:
+        position = torch.arange(1, count + 1, device=importance.device).double() / count
     priority, index = (importance / position).topk(min(size + 1, count), dim=-1)
     bar = priority[..., size:] if size < count else torch.zeros_like(priority[..., :1])
     index = index[..., :size]

@@ -8,7 +8,13 @@ from torch import Tensor
 
 from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks
 from botorch_feasible.problems.box import hull
-from botorch_feasible.problems.names import MAX_INPUTS, MAX_SCENARIOS, as_names, check_limit
+from botorch_feasible.problems.names import (
+    MAX_INPUTS,
+    MAX_SCENARIOS,
+    as_names,
+    check_limit,
+    check_shapes,
+)
 from botorch_feasible.problems.source import Source
 
 
@@ -72,14 +78,19 @@ class Listed(Source):
 
     def nearest(self, coordinates: Tensor) -> Tensor:
         """Index of the listed row nearest to each of `... x m` coordinates, on the CPU."""
-        low, high = hull(self._coordinates)
-        listed = (self._coordinates - low) / (high - low)
-        wanted = (coordinates.detach().cpu().reshape(-1, len(low)) - low) / (high - low)
+        ruler = self._ruler()
+        listed = self._coordinates / ruler
+        wanted = coordinates.detach().cpu().reshape(-1, listed.shape[1]) / ruler
 
         def closest(rows: Tensor) -> Tensor:
             return torch.cdist(rows, listed, compute_mode="donot_use_mm_for_euclid_dist").argmin(-1)
 
         return in_chunks(closest, wanted, cost=len(self)).reshape(coordinates.shape[:-1])
+
+    def _ruler(self) -> Tensor:
+        """The length that counts as 1 along each coordinate."""
+        low, high = hull(self._coordinates)
+        return high - low
 
     def decode(self, coordinates: Tensor) -> Tensor:
         return self._values[self.nearest(coordinates)].to(coordinates)
@@ -100,6 +111,7 @@ class Scenarios(Listed):
     def __init__(
         self, values: Any, weights: Any = None, *, names: Iterable[str] | None = None
     ) -> None:
+        check_shapes(values, "Scenarios values")
         rows = as_float64(values, "Scenarios values", CPU).detach()
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.numel() == 0:

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_number, as_points
+from botorch_feasible.numerics.tensors import CPU, as_float64, as_number, as_points
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.immutable import Immutable
-from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.names import as_names, check_shapes
 from botorch_feasible.problems.regions import Region
 from botorch_feasible.problems.source import Source
 from botorch_feasible.problems.uncertainty import Uncertainty
@@ -102,11 +102,25 @@ class Problem(Immutable):
         return torch.where(scale > 0, scale, 1.0)
 
     def check_rows(self, X: Any, name: str = "X") -> Tensor:
-        """The user's rows as a finite `n x width` CPU tensor, or an error that names the fault."""
-        rows = as_points(X, name, len(self.row_names), CPU).detach()
+        """The user's rows as a finite `n x width` CPU tensor, or an error that names the fault.
+
+        A flat `X` is one row, or n values of a problem's only input.
+        """
+        width = len(self.row_names)
+        check_shapes(X, name, (width,))
+        rows = as_float64(X, name, CPU).detach()
+        if rows.ndim < 2 and (width == 1 or rows.numel() == 0):
+            rows = rows.reshape(-1, width)
+        rows = torch.atleast_2d(rows)
         if rows.ndim > 2:
             raise ValueError(f"{name} must be a table of rows, got shape {tuple(rows.shape)}.")
-        rows = torch.atleast_2d(rows)
+        if rows.shape[1] != width:
+            parts = f" ({self.dim} for the design, then {width - self.dim} uncertain values)"
+            raise ValueError(
+                f"{name} must have {width} columns{parts * (width > self.dim)}; "
+                f"row 0 has {rows.shape[1]}."
+            )
+        rows = as_points(rows, name, width)
         for j in self.space.logged:
             if (bad := rows[:, j] <= 0).any():
                 raise ValueError(

@@ -5,7 +5,16 @@
 >>> error(estimate, case)
 """
 
+from botorch_feasible.test_functions.awkward import (
+    FailingBranin,
+    Island,
+    Jump,
+    Kink,
+    LogBranin,
+    NoisyBranin,
+)
 from botorch_feasible.test_functions.case import Case
+from botorch_feasible.test_functions.curves import Catalyst, Shield
 from botorch_feasible.test_functions.feasible import Branin, Intro, Tower, TwoBranins
 from botorch_feasible.test_functions.measures import (
     data_profile,
@@ -15,18 +24,30 @@ from botorch_feasible.test_functions.measures import (
     summed_error,
 )
 from botorch_feasible.test_functions.quantile import BraninMod, DoubleCamel, Hartmann4
+from botorch_feasible.test_functions.robust import CornerRisk, ToleranceBall, ToleranceBallTwin
 from botorch_feasible.test_functions.small import Compressor, OTLCircuit, Piston, Trid5, Trid7
 
 __all__ = [
     "Branin",
     "BraninMod",
     "Case",
+    "Catalyst",
     "Compressor",
+    "CornerRisk",
     "DoubleCamel",
+    "FailingBranin",
     "Hartmann4",
     "Intro",
+    "Island",
+    "Jump",
+    "Kink",
+    "LogBranin",
+    "NoisyBranin",
     "OTLCircuit",
     "Piston",
+    "Shield",
+    "ToleranceBall",
+    "ToleranceBallTwin",
     "Tower",
     "Trid5",
     "Trid7",

@@ -18,6 +18,7 @@ from botorch_feasible.numerics.tensors import (
     in_chunks,
 )
 from botorch_feasible.problems import Problem, QuantileSet
+from botorch_feasible.problems.scenarios import Listed
 from botorch_feasible.test_functions.truth import LargeSet, SmallSet
 
 # A failure probability is computed on more and more nodes, as long as its side is in doubt.
@@ -98,20 +99,31 @@ class Case(ABC):
         problem = self.problem
         if problem.uncertainty is None:
             return self._violation(self.function(x))
-        listed = problem.uncertainty.listed
-        if listed is None:
+        if problem.uncertainty.listed is None:
             assert isinstance(problem, QuantileSet), "a mean over a law needs a closed form"
             return self._excess_failure(x, problem)
-        values = listed.values.to(x)
+        return self._listed_margin(x)
 
-        def over_list(designs: Tensor) -> Tensor:
-            y = self.function(designs[:, None], values)
+    def _listed_margin(self, x: Tensor) -> Tensor:
+        problem, values = self.problem, self._listed_values.to(x)
+
+        def margin(designs: Tensor) -> Tensor:
+            y = self._over_list(designs, values)
             if not isinstance(problem, QuantileSet):
                 return self._violation(y.mean(1))
             may_fail = int(problem.alpha * len(values) + 1e-9)
             return self._violation(y).topk(may_fail + 1, sorted=False).values.amin(-1)
 
-        return in_chunks(over_list, x, cost=len(values))
+        return in_chunks(margin, x, cost=values.numel(), least=32)
+
+    def _over_list(self, x: Tensor, values: Tensor) -> Tensor:
+        """`n x N x p` outputs of n designs at N equally likely scenarios or curves."""
+        return self.function(x[:, None], values)
+
+    @cached_property
+    def _listed_values(self) -> Tensor:
+        assert isinstance(self.problem.source, Listed)
+        return self.problem.source.values
 
     def _violation(self, y: Tensor) -> Tensor:
         """By how much `... x p` outputs pass their worst limit."""

@@ -45,7 +45,7 @@ class Branin(Case):
         x = self.sample(4096)
         found = estimate.contains(x).cpu().double()
         # The components lie around a = -pi, pi and 3 pi, with ridges at 0 and 2 pi between them.
-        component = ((15 * x[:, 0] - 5) / (2 * math.pi)).floor() + 1
+        component = ((15 * self.problem.space.to_unit(x)[:, 0] - 5) / (2 * math.pi)).floor() + 1
         return [float(found[component == i].mean()) for i in range(3)]
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.problems import Box
 from botorch_feasible.problems.nodes import thin
+from botorch_feasible.sampling import locate
 
 Margin = Callable[[Tensor], Tensor]
 
@@ -80,8 +81,6 @@ class SmallSet:
     """A set measured by `resolution` particles in it, and as many in the estimate."""
 
     def __init__(self, margin: Margin, space: Box, resolution: int) -> None:
-        from botorch_feasible.sampling import locate
-
         self._margin, self._space, self._resolution = margin, space, resolution
         self._cloud = locate(lambda unit: margin(space.from_unit(unit)), space.dim, Stream(CPU, 2))
         self.volume = float(self._cloud.volume)
