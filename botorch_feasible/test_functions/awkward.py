@@ -1,7 +1,7 @@
 """Simulators as they come: not smooth, noisy, failing, or with an input that spans decades."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -67,7 +67,7 @@ class NoisyBranin(Branin):
     does not depend on the order of calls.
     """
 
-    seed: int = 0
+    seed: int = field(default=0, compare=False)  # every seed has the same true set
 
     def simulator(self, *inputs: Any) -> float | np.ndarray:
         point = tuple(np.array(inputs[0], dtype=np.float64).view(np.uint32).tolist())

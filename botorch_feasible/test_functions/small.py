@@ -25,7 +25,7 @@ def _cube(dim: int, low: float, high: float) -> dict[str, tuple[float, float]]:
 
 class _Small(Case):
     small = True
-    resolution = 2**14
+    resolution = 2**17
 
 
 class OTLCircuit(_Small):
@@ -102,8 +102,6 @@ class Trid5(_Trid):
 
 class Compressor(_Small):
     """A stand-in for a compressor blade: 13 design inputs, 5 uncertain ones, and two bands."""
-
-    resolution = 2**12
 
     def pose(self) -> Problem:
         bands = between([-0.175] * 2, [0.175] * 2)

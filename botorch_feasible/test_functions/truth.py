@@ -1,26 +1,30 @@
-"""Points that measure a true set, and its difference from an estimate."""
+"""Weighted points that measure a true set, and its difference from an estimate."""
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks
 from botorch_feasible.problems import Box
 from botorch_feasible.problems.nodes import thin
 from botorch_feasible.sampling import locate
+from botorch_feasible.sampling.mixture import StudentMixture
 
 Margin = Callable[[Tensor], Tensor]
 
-# Points over the whole box, which find the window where the set lies.
+# Points over the whole box, which find the window where a large set lies.
 _SURVEY = 2**14
-# How many of a large set's points an estimate is asked about: precision against time.
-_ASKED = 2**15
-# With less of an estimate than this in the truth, its sample no longer tells its size.
-_LEAST_OVERLAP = 0.05
+# How many points of a large set, and of a small one, an estimate is asked about.
+_ASKED_LARGE, _ASKED_SMALL = 2**15, 2**14
+# Particles to which a small set's mixture is fitted, and that are asked of an estimate.
+_PARTICLES = 2048
+# A small set's neighbourhood reaches this far, in its median depth. Wider is less precise.
+_REACH = 0.25
+# With less of an estimate than this near the truth, its sample no longer tells its size.
+_LEAST_OVERLAP = 0.1
 
 
 class SetLike(Protocol):
@@ -46,21 +50,16 @@ class LargeSet:
         padding = 3 * _SURVEY ** (-1 / space.dim)
         low, high = (found.amin(0) - padding).clamp(min=0), (found.amax(0) + padding).clamp(max=1)
         self._low, self._width = low, high - low
-        dense = self._in_window(resolution, stream)
-        margins = margin(dense)
-        self._share = float((margins <= 0).double().mean())
-        self.volume = self._share * float(self._width.prod())
 
-        # Estimates err near the boundary, so all the points there are kept, and fewer further off.
-        rank = margins.abs().argsort().argsort()
-        kept, stands_for = thin(1 / (1 + rank.double()), _ASKED)
-        outside = ((survey < low) | (survey > high)).any(-1)
-        far = space.from_unit(survey[outside])
-        self.points = torch.cat([dense[kept], far])
-        self.inside = torch.cat([margins[kept], surveyed[outside]]) <= 0
-        self.weights = torch.cat(
-            [stands_for * self._width.prod() / resolution, far.new_full((len(far),), 1 / _SURVEY)]
-        )
+        dense = self._in_window(resolution, stream)
+        margins, window = margin(dense), float(self._width.prod())
+        self._share = float((margins <= 0).double().mean())
+        self.volume = self._share * window
+        kept, stands_for = _near_boundary(margins, _ASKED_LARGE)
+        far = ((survey < low) | (survey > high)).any(-1)
+        self._points = torch.cat([dense[kept], space.from_unit(survey[far])])
+        self._inside = torch.cat([margins[kept], surveyed[far]]) <= 0
+        self._weights = torch.cat([stands_for * window / resolution, far[far].double() / _SURVEY])
 
     def _in_window(self, n: int, stream: Stream) -> Tensor:
         return self._space.from_unit(self._low + self._width * stream.sobol(n, self._space.dim))
@@ -74,20 +73,38 @@ class LargeSet:
 
     def difference(self, estimate: SetLike) -> float:
         """The volume of the symmetric difference, as a share of the box."""
-        return float(self.weights[estimate.contains(self.points).cpu() != self.inside].sum())
+        return float(self._weights[estimate.contains(self._points).cpu() != self._inside].sum())
 
 
 class SmallSet:
-    """A set measured by `resolution` particles in it, and as many in the estimate."""
+    """A set measured by `resolution` importance samples of a neighbourhood, {margin <= reach}.
+
+    What an estimate claims beyond that neighbourhood is measured by the estimate's own sample.
+    """
 
     def __init__(self, margin: Margin, space: Box, resolution: int) -> None:
-        self._margin, self._space, self._resolution = margin, space, resolution
-        self._cloud = locate(lambda unit: margin(space.from_unit(unit)), space.dim, Stream(CPU, 2))
-        self.volume = float(self._cloud.volume)
+        def score(unit: Tensor) -> Tensor:
+            return margin(space.from_unit(unit))
 
-    @cached_property
-    def points(self) -> Tensor:
-        return self.sample(self._resolution, Stream(CPU, 3))
+        self._margin, self._space = margin, space
+        stream = Stream(CPU, 2)
+        self._cloud = locate(score, space.dim, stream)
+        self.volume = self._cloud.volume
+        if self.volume == 0:
+            return
+        self._reach = -_REACH * float(score(self._cloud.points).median())
+        around = locate(lambda unit: score(unit) - self._reach, space.dim, stream)
+        mixture = StudentMixture(around.sample(_PARTICLES, stream))
+        draws = mixture.sample(resolution, stream)
+        draws = draws[((draws >= 0) & (draws <= 1)).all(-1)]
+        margins = score(draws)
+        draws, margins = draws[margins <= self._reach], margins[margins <= self._reach]
+        weights = 1 / (resolution * in_chunks(mixture.density, draws, cost=space.dim))
+        self.volume = float(weights[margins <= 0].sum())
+        kept, stands_for = _near_boundary(margins, _ASKED_SMALL)
+        self._points, self._inside = space.from_unit(draws[kept]), margins[kept] <= 0
+        self._weights = weights[kept] * stands_for
+        self._weights *= self.volume / self._weights[self._inside].sum()
 
     def sample(self, n: int, stream: Stream) -> Tensor:
         return self._space.from_unit(self._cloud.sample(n, stream))
@@ -96,8 +113,16 @@ class SmallSet:
         """The volume of the symmetric difference, as a share of the box."""
         if self.volume == 0 or estimate.volume == 0:
             return self.volume + estimate.volume
-        found = float(estimate.contains(self.points).double().mean())
-        right = float((self._margin(estimate.sample(self._resolution)) <= 0).double().mean())
-        overlaps = min(found, right) >= _LEAST_OVERLAP
-        size = self.volume * found / right if overlaps else estimate.volume
-        return self.volume * (1 - found) + size * (1 - right)
+        claimed = estimate.contains(self._points).cpu()
+        near = float((self._margin(estimate.sample(_PARTICLES)) <= self._reach).double().mean())
+        overlap = float(self._weights[claimed].sum())
+        size = overlap / near if near >= _LEAST_OVERLAP and overlap else estimate.volume
+        return float(self._weights[claimed != self._inside].sum()) + size * (1 - near)
+
+
+def _near_boundary(margins: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Indices of `size` points, and how many each stands for.
+
+    Estimates err near the boundary, so all the points there are kept, and fewer further off.
+    """
+    return thin(1 / (1 + margins.abs().argsort().argsort().double()), size)
