@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
 from botorch_feasible.problems.names import MAX_OUTPUTS, check_limit
 
 
@@ -63,7 +63,7 @@ class Region:
 
     def only(self, output: int) -> "Region":
         """The same outputs, with the limits of this one alone."""
-        if not 0 <= output < self.n_outputs:
+        if as_count(output, "output", least=0) >= self.n_outputs:
             raise ValueError(f"output must be from 0 to {self.n_outputs - 1}, got {output}.")
         free = (-math.inf, math.inf)
         if self.limits[output] == free:
