@@ -2,5 +2,43 @@
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
 from botorch_feasible.acquisition.bernoulli import qLogBernoulliSUR
+from botorch_feasible.acquisition.constructors import register
+from botorch_feasible.acquisition.meem import qLogMEEM
+from botorch_feasible.acquisition.pointwise import (
+    LogContourImprovement,
+    LogExpectedFeasibility,
+    LogMisclassification,
+    LogTargetedMSE,
+    PointwiseCriterion,
+)
+from botorch_feasible.acquisition.sur import (
+    qLogBichonSUR,
+    qLogEntropySUR,
+    qLogIMSE,
+    qLogMisclassificationSUR,
+    qLogTargetedIMSE,
+)
+from botorch_feasible.acquisition.vector import LogVectorExpectedFeasibility
+from botorch_feasible.acquisition.volume import qLogVolumeSUR
+from botorch_feasible.acquisition.vorobev import qVorobevSUR
 
-__all__ = ["LookAheadCriterion", "qLogBernoulliSUR"]
+__all__ = [
+    "LogContourImprovement",
+    "LogExpectedFeasibility",
+    "LogMisclassification",
+    "LogTargetedMSE",
+    "LogVectorExpectedFeasibility",
+    "LookAheadCriterion",
+    "PointwiseCriterion",
+    "qLogBernoulliSUR",
+    "qLogBichonSUR",
+    "qLogEntropySUR",
+    "qLogIMSE",
+    "qLogMEEM",
+    "qLogMisclassificationSUR",
+    "qLogTargetedIMSE",
+    "qLogVolumeSUR",
+    "qVorobevSUR",
+]
+
+register(*(globals()[name] for name in __all__ if not name.endswith("Criterion")))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from botorch_feasible.inference import Belief, Margin
 from botorch_feasible.numerics.quadrature import log_sum, with_slope
-from botorch_feasible.numerics.tensors import Stream, as_float64, as_points, block_size
+from botorch_feasible.numerics.tensors import Stream, as_float64, as_number, as_points, block_size
 from botorch_feasible.problems import Problem
 from botorch_feasible.sampling import survey
 
@@ -20,7 +20,8 @@ from botorch_feasible.sampling import survey
 _NEGLIGIBLE = 1e-7
 # r^2 stays in this range, where every gain and its derivative are finite.
 _EXPLAINED_RANGE = (1e-60, 1 - 1e-15)
-# Candidates per chunk, at least: fewer would read the points' cached factor once per candidate.
+# A chunk may grow this many times to hold as many candidates, which then share one pass over the
+# points' cached factor.
 _LEAST_CHUNK = 4
 
 
@@ -39,7 +40,7 @@ class Criterion(AcquisitionFunction):
         problem: Problem,
         X_pending: Tensor | None = None,
         *,
-        output: int | None = None,
+        output: int | str | None = None,
     ) -> None:
         self.belief = Belief.of(model, problem, output=output)
         super().__init__(model)
@@ -72,7 +73,8 @@ class Criterion(AcquisitionFunction):
         U = X.reshape(-1, *X.shape[-2:]).to(torch.float64)
         if self.X_pending is not None:
             U = torch.cat([U, self.X_pending.expand(len(U), -1, -1)], -2)
-        size = max(_LEAST_CHUNK, block_size(U.device) // self.cost(U.shape[-2]))
+        fits = block_size(U.device) / self.cost(U.shape[-2])
+        size = int(max(fits, min(_LEAST_CHUNK, _LEAST_CHUNK * fits), 1))
         if len(U) <= size:
             values = self.evaluate(U)
         else:
@@ -109,16 +111,15 @@ class LookAheadCriterion(Criterion):
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
         *,
-        output: int | None = None,
+        output: int | str | None = None,
     ) -> None:
         super().__init__(model, problem, X_pending, output=output)
         with torch.no_grad():
-            points, weights = self._weighted_points(points, weights)
-            margin = self.belief.margin(points)
+            self.points, self.weights = self._weighted_points(points, weights)
+            self.margin = self.belief.margin(self.points)
             if not self.several_outputs:
-                require_one_output(self, margin)
-            kept = self.select(margin, weights).nonzero().squeeze(-1)
-            self.margin, self.log_weights = margin[kept], weights[kept].log()
+                require_one_output(self, self.margin.mean.shape[-1])
+            self.keep(self.select(self.margin, self.weights))
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
         """`b x N x 1` logs of the expected reduction at each point, from `b x N x 1` shares r^2."""
@@ -130,6 +131,12 @@ class LookAheadCriterion(Criterion):
             return weights > 0
         inside, outside = margin.log_probability()
         return significant(inside + outside, weights)
+
+    def keep(self, mask: Tensor) -> None:
+        """Drops the points where `mask` is False."""
+        kept = mask.nonzero().squeeze(-1)
+        self.points, self.weights = self.points[kept], self.weights[kept]
+        self.margin, self.log_weights = self.margin[kept], self.weights.log()
 
     def explained(self, U: Tensor) -> Tensor:
         """`b x N x k` shares r^2 of the margin's variance that observing `U` would remove."""
@@ -167,6 +174,15 @@ class LookAheadCriterion(Criterion):
         return points, weights
 
 
+def as_scale(value: Any, name: str, zero: bool = False) -> float:
+    """A finite, positive number; with `zero`, 0 is allowed too."""
+    scale = as_number(value, name)
+    if not (0 < scale < math.inf or (zero and scale == 0)):
+        kind = "non-negative" if zero else "positive"
+        raise ValueError(f"{name} must be finite and {kind}, got {value}.")
+    return scale
+
+
 def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:
     """Which points to keep, given the log of a probability that bounds each one's gain.
 
@@ -178,9 +194,9 @@ def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:
     return (log_weights + log_doubt >= bar) & (weights > 0)
 
 
-def require_one_output(criterion: Criterion, margin: Margin) -> None:
+def require_one_output(criterion: Criterion, count: int) -> None:
     """Refuses a margin of several outputs, and says what to do instead."""
-    if (count := margin.mean.shape[-1]) > 1:
+    if count > 1:
         raise ValueError(
             f"{type(criterion).__name__} is built on the law of one output, and the problem has "
             f"{count}. Choose one with output=i, or use qLogBernoulliSUR, qLogVolumeSUR or "

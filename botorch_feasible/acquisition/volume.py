@@ -1,0 +1,159 @@
+"""Expected reduction of the variance of the set's volume."""
+
+import math
+from functools import cached_property
+
+import torch
+from botorch.models.model import Model
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from botorch_feasible.acquisition.base import LookAheadCriterion
+from botorch_feasible.acquisition.faces import has_band, uncertain_outputs
+from botorch_feasible.numerics.normal import FAR, log_cdf, log_density, log_normal_mass
+from botorch_feasible.numerics.orthant import clamped_cholesky, draw_inside, submatrix
+from botorch_feasible.numerics.quadrature import quasi_random
+from botorch_feasible.numerics.tensors import Stream, block_size, in_chunks
+from botorch_feasible.problems import Problem
+
+# Values of the observation, when it is one number and when it is several: time against accuracy.
+_SCALAR_NODES, _VECTOR_NODES = 64, 1024
+# The nodes' variance exceeds 1 by this much in all, so that their weights vanish at the ends.
+_OVERDISPERSION = 2.0
+# When every point's rarer verdict is less likely than this, the nodes move into the tail.
+_RARE = 1e-3
+# Above this many blocks, the backward pass recomputes the nodes instead of storing them.
+_MOST_STORED = 16
+
+
+class qLogVolumeSUR(LookAheadCriterion):
+    """Expected drop in the variance of the set's volume (Chevalier et al., 2014).
+
+    That is the variance, over the observation, of the future expected volume: the sum of
+    w P(inside | observation). It is found by quadrature over the observation, at a cost that is
+    linear in the number of points. With several outputs it is the expected measure variance of
+    Fossum et al. (2021).
+    """
+
+    several_outputs = True
+
+    def __init__(
+        self,
+        model: Model,
+        problem: Problem,
+        points: Tensor | None = None,
+        weights: Tensor | None = None,
+        X_pending: Tensor | None = None,
+        *,
+        output: int | str | None = None,
+    ) -> None:
+        super().__init__(model, problem, points, weights, X_pending, output=output)
+        margin = self.margin
+        self._outputs = uncertain_outputs(margin, self.weights)
+        self._lower, self._upper = (
+            side.gather(-1, self._outputs).clamp(-FAR, FAR).unsqueeze(-2)
+            for side in (margin.lower, margin.upper)
+        )
+        self._correlation = None
+        if margin.correlation is not None and self._outputs.shape[-1] > 1:
+            self._correlation = submatrix(margin.correlation, self._outputs)
+        # Each point is followed through its rarer verdict, whose probability keeps its digits.
+        log_inside = log_normal_mass(self._lower, self._upper).sum(-1)
+        self._sign = 1 - 2 * (log_inside > -math.log(2)).to(log_inside.dtype)
+        inside, outside = margin.log_probability()
+        self._in_tail = bool((inside + outside).max() < math.log(_RARE))
+
+    def evaluate(self, U: Tensor) -> Tensor:
+        rho = self.margin.rho(U).take_along_dim(self._outputs[None, :, :, None], -2)
+        nodes, log_weights, levels = self._rule(rho.shape[-1])
+        nodes, log_weights = nodes.unsqueeze(1), log_weights.unsqueeze(1)
+        if self._in_tail:
+            moved = nodes + self._likeliest_surprise(rho)
+            log_weights = log_weights + (log_density(moved) - log_density(nodes)).sum(-1)
+            nodes = moved
+        cost = rho[..., 0].numel()
+        recompute = rho.requires_grad and cost * len(nodes) > _MOST_STORED * block_size(U.device)
+
+        def squares(*part: Tensor) -> Tensor:
+            if not recompute:
+                return self._squares(rho, *part)
+            return checkpoint(
+                self._squares, rho, *part, use_reentrant=False, preserve_rng_state=False
+            )
+
+        factor, log_scale = in_chunks(squares, nodes, levels, cost=cost).unbind(-1)
+        log_scale = log_scale + log_weights
+        largest = log_scale.detach().amax(0)
+        return (factor * (log_scale - largest).exp()).sum(0).clamp_min(1e-100).log() + largest
+
+    def cost(self, q: int) -> int:
+        return self._outputs.numel() * _SCALAR_NODES * q
+
+    def _rule(self, dim: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Nodes for the standardised observation, their log weights, and levels for Genz."""
+        size = _SCALAR_NODES if dim == 1 else max(_VECTOR_NODES, 1 << (4 * dim).bit_length())
+        levels = quasi_random(size, dim + 2 * self._outputs.shape[-1], self.belief.device)
+        spread = math.sqrt(1 + _OVERDISPERSION / dim)
+        normal = torch.special.ndtri(levels[:, :dim])
+        nodes = spread * normal
+        log_weights = (log_density(nodes) - log_density(normal) + math.log(spread)).sum(-1)
+        log_weights = log_weights - math.log(size)
+        # With the exact covariance, the rule is exact for the volume's linear part.
+        factor = torch.linalg.cholesky_ex((nodes.T * log_weights.exp()) @ nodes).L
+        nodes = torch.linalg.solve_triangular(factor, nodes.T, upper=False).T
+        return nodes, log_weights, levels[:, dim:]
+
+    def _likeliest_surprise(self, rho: Tensor) -> Tensor:
+        """The `b x Q` observations that add most to the variance.
+
+        For a point whose verdict changes h standard deviations away, that is 2 h rho / (1 + r^2),
+        where it adds about w exp(-h^2 / (1 + r^2)).
+        """
+        lower, upper = self._lower.squeeze(-2), self._upper.squeeze(-2)
+        way_in = torch.zeros_like(lower).clamp(lower, upper)
+        way_out = torch.where(-lower < upper, lower, upper)
+        way_out[:, 1:] = 0  # Through the least certain output.
+        h = torch.where(self._sign > 0, way_in, way_out)
+        pull = h / (1 + rho.square().sum(-1))
+        best = (self.log_weights - (h * pull).sum(-1)).argmax(-1)
+        surprises = 2 * (pull.unsqueeze(-1) * rho).sum(-2)
+        return surprises.take_along_dim(best[:, None, None], 1).squeeze(1)
+
+    def _squares(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
+        """`S x b x 2`: the squared change of the expected volume, as a factor and a log scale."""
+        future = self._log_rarer(rho, nodes, levels) + self.log_weights[:, None]
+        today = self._log_rarer(torch.zeros_like(rho[:1]), nodes[:, :1].detach(), levels)
+        today = today + self.log_weights[:, None]
+        scale = torch.maximum(future.detach().amax((0, 2)), today.amax((0, 2)))[:, None]
+        change = (future - scale).clamp_min(-100).exp() - (today - scale).clamp_min(-100).exp()
+        change = (self._sign * change).sum(2)
+        # Two independent estimates, where there is noise, make the square unbiased.
+        return torch.stack([(change[0] * change[-1]).T, 2 * scale[:, 0].T], -1)
+
+    def _log_rarer(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
+        """`R x b x N x S` logs of the rarer verdict's future probability; R = 1 or 2 estimates."""
+        mean = (rho.flatten(1, 2) @ nodes.permute(1, 2, 0)).unflatten(1, rho.shape[1:3]).mT
+        sd = (1 - rho.square().sum(-1)).clamp_min(1e-15).sqrt().unsqueeze(-2)
+        lower, upper = self._lower - mean, self._upper - mean
+        depth = torch.minimum(-lower, upper) / sd
+        if self._correlation is not None:
+            factor = clamped_cholesky(self._correlation - rho @ rho.mT)
+            levels = (torch.stack(levels.chunk(2, -1))[:, None, None] + self._shifts).frac()
+            inside = draw_inside(lower, upper, factor, levels.clamp(1e-9, 1 - 1e-9))[1]
+        elif has_band(self.margin):
+            inside = log_normal_mass(lower / sd, upper / sd).sum(-1)[None]
+        elif depth.shape[-1] > 1:
+            inside = log_cdf(depth).sum(-1)[None]
+        else:
+            return log_cdf(self._sign * depth.squeeze(-1))[None]
+        # Where 1 - p rounds to 0, the nearest face's tail stands in for it.
+        nearest = depth.amin(-1).clamp_min(1)
+        tail = log_density(nearest) - nearest.log()
+        outside = torch.where(inside < -1e-14, (-inside.clamp_max(-1e-14).expm1()).log(), tail)
+        return torch.where(self._sign > 0, inside, outside)
+
+    @cached_property
+    def _shifts(self) -> Tensor:
+        """Of the levels, for each estimate and point, so that their errors cancel in the sum."""
+        count, k = self._outputs.shape
+        return Stream(self.belief.device, 0).uniform(2, 1, count, 1, k)
