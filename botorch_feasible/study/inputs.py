@@ -5,7 +5,6 @@ from typing import Any
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
-from botorch_feasible.problems import Problem
 
 # An exact GP holds several calls x calls matrices, 0.8 GB each at this size.
 MAX_CALLS = 10_000
@@ -19,15 +18,6 @@ def as_size(value: Any, name: str, limit: int) -> int:
     if size > limit:
         raise ValueError(f"{name} must be at most {limit:,}, this package's limit; got {size:,}.")
     return size
-
-
-def as_rows(X: Any, problem: Problem) -> Tensor:
-    """`n x width` rows. A flat `X` is one row, or n values of a problem's only input."""
-    rows = as_float64(X, "X", CPU).detach()
-    width = len(problem.row_names)
-    if rows.ndim < 2 and (width == 1 or rows.numel() in (0, width)):
-        rows = rows.reshape(-1, width)
-    return problem.check_rows(rows)
 
 
 def as_outputs(Y: Any, name: str, n: int, p: int) -> Tensor:

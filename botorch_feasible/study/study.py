@@ -14,17 +14,12 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from botorch_feasible.estimate import Estimate
+from botorch_feasible.models import Surrogate
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
+from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
-from botorch_feasible.study.inputs import (
-    MAX_BATCH,
-    MAX_CALLS,
-    as_outputs,
-    as_rows,
-    as_size,
-    as_variances,
-)
+from botorch_feasible.study.inputs import MAX_BATCH, MAX_CALLS, as_outputs, as_size, as_variances
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger
@@ -40,6 +35,7 @@ class Study:
     Args:
         problem: a `FeasibleSet`, `QuantileSet` or `MeanSet`.
         strategy: how points are chosen; `LookAhead()` by default.
+        surrogate: how the model is fitted; `Surrogate()` by default.
         n_initial: the size of the space-filling design that comes first.
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
         device: where the model is fitted and points are chosen.
@@ -50,7 +46,8 @@ class Study:
         self,
         problem: Problem,
         *,
-        strategy: Any = None,
+        strategy: Strategy | None = None,
+        surrogate: Surrogate | None = None,
         n_initial: int | None = None,
         seed: int | None = None,
         device: torch.device | str | None = None,
@@ -62,7 +59,7 @@ class Study:
                 f"got {type(problem).__name__}."
             )
         self.problem = problem
-        self._settings = strategy, n_initial, device
+        self._settings = strategy, n_initial, device, surrogate
         self._journal = journal = None if path is None else Journal(path, problem)
         ledger = Ledger(problem, journal)
         if seed is None and journal is not None:
@@ -122,7 +119,7 @@ class Study:
             Y: `n x p` outputs, or n for one output. A NaN or an infinity marks a failed call.
             Yvar: known noise variances, in the shape of `Y` or as one number.
         """
-        X = as_rows(X, self.problem)
+        X = self.problem.check_rows(X)
         Y = as_outputs(Y, "Y", len(X), self.problem.n_outputs)
         Yvar = None if Yvar is None else as_variances(Yvar, Y)
         with self._writing():
@@ -131,7 +128,7 @@ class Study:
 
     def cancel(self, X: Any) -> None:
         """Withdraw pending rows that will not be simulated."""
-        X = as_rows(X, self.problem)
+        X = self.problem.check_rows(X)
         with self._writing():
             self._ledger.cancel(X)
 
@@ -199,8 +196,8 @@ class Study:
 
     def _adopt(self, ledger: Ledger) -> None:
         """Go on from where this ledger ends."""
-        strategy, n_initial, device = self._settings
-        learner = Learner(self.problem, strategy, n_initial, self.seed, device)
+        strategy, n_initial, device, surrogate = self._settings
+        learner = Learner(self.problem, strategy, n_initial, self.seed, device, surrogate)
         if ledger.memory is not None:
             learner.restore(ledger.memory)
         self._ledger, self._learner = ledger, learner

@@ -33,7 +33,7 @@ def distinct(X):
 class RandomLearner:
     """Proposes uniform designs, and remembers how many. It never stops a run."""
 
-    def __init__(self, problem, strategy, n_initial, seed, device):
+    def __init__(self, problem, strategy, n_initial, seed, device, surrogate):
         self.problem, self.seed = problem, seed
         self.n_initial = n_initial or 4
         self.memory = {"proposed": 0}
