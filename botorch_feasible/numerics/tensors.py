@@ -73,11 +73,23 @@ def as_level(value: Any, name: str = "level") -> float:
     return level
 
 
+def as_device(value: torch.device | str | None) -> torch.device:
+    """A device that exists, with its index; the CPU by default."""
+    try:
+        return torch.zeros((), dtype=torch.float64, device=value or CPU).device
+    except (AssertionError, RuntimeError, TypeError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"device {value!r} cannot be used here: {reason}") from None
+
+
 @cache
 def block_size(device: torch.device) -> int:
     """How many float64 elements one intermediate tensor should hold on this device."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory * _GPU_MEMORY_SHARE / 8)
+    # glibc returns freed blocks to the system, and faults them in again at three times the cost
+    # of the arithmetic, until it has seen a larger one freed. These pages are never touched.
+    torch.empty(30 * 2**20, dtype=torch.uint8, device=device)
     return _CPU_BLOCK
 
 

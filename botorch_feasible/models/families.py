@@ -1,0 +1,209 @@
+"""Families of correlation functions on the unit cube, with their derivatives.
+
+A family is stateless: `theta` holds its parameters on an unbounded scale, the logarithms of the
+inverse length scales first. A fit evaluates thousands of them, so the derivatives are by formula.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.linalg import squared_distance
+
+_LOG2E = math.log2(math.e)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Bounds of one entry of `theta`, and the weak normal prior that steadies a small fit."""
+
+    low: float
+    high: float
+    centre: float
+    spread: float
+
+
+# Length scales from 1/200 of the box to 500 boxes: long ones make polynomials of the kernel.
+_RATE = Parameter(-math.log(500), math.log(200), 0.0, 3.0)
+# The logit of an input's share in an ANOVA factor.
+_SHARE = Parameter(-16.0, 8.0, 0.0, 5.0)
+# The logit of the share of the variance that is particular to one listed row.
+_OWN = Parameter(-28.0, 0.0, -8.0, 8.0)
+
+
+def _decay(x: Tensor) -> Tensor:
+    """exp(-x); exp2 is several times faster, unless it underflows."""
+    return (x * -_LOG2E).clamp_min(-400).exp2()
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A product of correlations over consecutive blocks of inputs, of the sizes in `blocks`."""
+
+    blocks: tuple[int, ...]
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def dim(self) -> int:
+        return sum(self.blocks)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [_RATE] * self.dim
+
+    def splits_at(self, column: int) -> bool:
+        """Whether it is a product of a factor before this column and one from it on."""
+        return column in accumulate(self.blocks)
+
+    @abstractmethod
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        """`... x a x b` correlations; the factor of the columns from `start` that `x1` has."""
+
+    @abstractmethod
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        """d log(correlation) / d theta, for pairs with the `d x P` squared differences `gaps`."""
+
+
+@dataclass(frozen=True)
+class Matern(Family):
+    """Matern of smoothness 1/2, 3/2 or 5/2, radial within each block."""
+
+    smoothness: float
+
+    @property
+    def name(self) -> str:
+        return f"matern{round(2 * self.smoothness)}2"
+
+    def _distance(self, squared: Tensor) -> Tensor:
+        # The floor keeps the gradient finite where two points meet.
+        squared = (squared * (2 * self.smoothness)).clamp_min(1e-36)
+        return squared * squared.rsqrt()
+
+    def _polynomial(self, r: Tensor) -> Tensor | float:
+        if self.smoothness == 0.5:
+            return 1.0
+        return 1 + r if self.smoothness == 1.5 else torch.addcmul(1 + r, r, r, value=1 / 3)
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        stop = start + x1.shape[-1]
+        rate = theta[start:stop].exp()
+        x1, x2, factors = x1 * rate, x2 * rate, []
+        for first, last in pairwise(accumulate(self.blocks, initial=0)):
+            if start <= first < stop:
+                a, b = x1[..., first - start : last - start], x2[..., first - start : last - start]
+                if self.smoothness == 0.5:
+                    # The kink at 0 would turn the product's rounding error into its square root.
+                    squared = (a[..., None, :] - b[..., None, :, :]).square().sum(-1)
+                else:
+                    squared = squared_distance(a, b)
+                r = self._distance(squared)
+                factors.append(_decay(r) * self._polynomial(r))
+        return reduce(torch.mul, factors)
+
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        rows = []
+        for scaled in (gaps * (2 * theta).exp()[:, None]).split(self.blocks):
+            r = self._distance(scaled.sum(0))
+            slope = (
+                1 / r if self.smoothness == 0.5 else 1 if self.smoothness == 1.5 else (1 + r) / 3
+            )
+            rows.append(scaled * (-2 * self.smoothness * slope / self._polynomial(r)))
+        return torch.cat(rows)
+
+
+@dataclass(frozen=True)
+class RBF(Family):
+    """The squared exponential, whose radial and product forms are the same."""
+
+    name = "rbf"
+
+    def splits_at(self, column: int) -> bool:
+        return True
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        rate = theta[start : start + x1.shape[-1]].exp() * math.sqrt(0.5)
+        return _decay(squared_distance(x1 * rate, x2 * rate))
+
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        return gaps * -(2 * theta).exp()[:, None]
+
+
+@dataclass(frozen=True)
+class ANOVA(RBF):
+    """The product over inputs of 1 - w_j + w_j RBF_j. Small shares w_j favour few interactions."""
+
+    name = "anova"
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [_RATE] * self.dim + [_SHARE] * self.dim
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        log_rate, logit = theta.view(2, -1)[:, start : start + x1.shape[-1]]
+        rate, share = log_rate.exp() * math.sqrt(0.5), logit.sigmoid()[:, None, None]
+        rows, columns = (x1 * rate).mT.contiguous(), (x2 * rate).mT.contiguous()
+        gap = rows[..., None] - columns[..., None, :]
+        factors = torch.addcmul(1 - share, share, _decay(gap * gap))
+        return reduce(torch.mul, factors.unbind(-3))
+
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        log_rate, logit = theta.view(2, -1, 1)
+        scaled, share = gaps * (2 * log_rate).exp(), logit.sigmoid()
+        varying = share * _decay(scaled / 2)
+        varying = varying / (varying + (1 - share))
+        return torch.cat([-scaled * varying, varying - share])
+
+
+@dataclass(frozen=True)
+class WithOwnEffect(Family):
+    """Another family, times 1 - g + g [the last block's coordinates are the same].
+
+    A curve is more than its few coordinates. What they miss is an effect of that curve alone,
+    which varies with the design and is unknown until the curve is simulated.
+    """
+
+    base: Family
+    first: int
+
+    @property
+    def name(self) -> str:
+        return self.base.name
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [*self.base.parameters, _OWN]
+
+    def splits_at(self, column: int) -> bool:
+        return column <= self.first and self.base.splits_at(column)
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        correlation = self.base(theta[:-1], x1, x2, start)
+        if start + x1.shape[-1] <= self.first:
+            return correlation
+        # One number tells rows apart, and costs less to compare than all the coordinates.
+        mix = torch.arange(2, self.dim - self.first + 2, device=x1.device).to(x1).sqrt()
+        key1, key2 = x1[..., self.first - start :] @ mix, x2[..., self.first - start :] @ mix
+        differ = (key1[..., None] - key2[..., None, :]).abs() > 1e-10
+        return correlation * (1 - theta[-1].sigmoid() * differ)
+
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        differ = gaps[self.first :].sum(0, keepdim=True) > 1e-20
+        return torch.cat([self.base.log_jacobian(theta[:-1], gaps), -theta[-1].sigmoid() * differ])
+
+
+KERNELS = ("matern12", "matern32", "matern52", "rbf", "anova")
+
+
+def make_family(name: str, blocks: tuple[int, ...]) -> Family:
+    """The family of one of `KERNELS`."""
+    if name.startswith("matern"):
+        return Matern(blocks, int(name[-2]) / 2)
+    return RBF(blocks) if name == "rbf" else ANOVA(blocks)

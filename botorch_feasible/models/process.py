@@ -1,0 +1,134 @@
+"""A Gaussian process given its data: the one object that owns a Cholesky factor.
+
+Every model, ours or stock, is read as outputs = mixing @ channels, where the channels belong
+to processes that are independent given the data. Most processes have one channel. One whose
+kernel couples several has a row of features for each channel at each input.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky
+from botorch_feasible.numerics.tensors import in_chunks
+
+# A posterior variance under this share of the prior's is rounding error.
+ROUNDING = 1e-15
+
+
+class Prior(ABC):
+    """A scalar Gaussian process on features, with covariance `scale * correlation`.
+
+    A prior that `splits_at` a column has one channel, the constant mean `constant` and a feature
+    per input. Its `features` and `correlation` then also take the columns on either side
+    alone, with `start` the index of the first.
+    """
+
+    channels: int = 1
+    scale: Tensor
+    constant: Tensor
+
+    @abstractmethod
+    def features(self, inputs: Tensor, start: int = 0) -> Tensor:
+        """`... x (a channels) x F` features of `... x a x D` inputs, channel varying fastest."""
+
+    @abstractmethod
+    def mean(self, features: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def correlation(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
+        """`... x a x b`, from `... x a x F` and `... x b x F`."""
+
+    @abstractmethod
+    def variance(self, features: Tensor) -> Tensor: ...
+
+    def splits_at(self, column: int) -> bool:
+        """Whether the kernel is a product of a factor before this column and one from it on."""
+        return False
+
+    def table(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
+        """`correlation` of `... x F` with `b x F` features, built in blocks."""
+        rows = f1.reshape(-1, f1.shape[-1])
+        table = in_chunks(
+            lambda part: self.correlation(part, f2, start),
+            rows,
+            cost=len(f2) * (1 + f1.shape[-1] // 4),
+            least=32,
+        )
+        return table.view(*f1.shape[:-1], len(f2))
+
+
+class Process:
+    """A prior, conditioned on `targets` observed at `features` with the variances `noise`.
+
+    Args:
+        future_noise: the noise variance of a new observation, per channel.
+        factor: the Cholesky factor of the observations' covariance, if it is at hand.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        features: Tensor,
+        targets: Tensor,
+        noise: Tensor,
+        future_noise: Tensor,
+        factor: Tensor | None = None,
+    ) -> None:
+        self.prior, self.features, self.targets = prior, features, targets
+        self.future_noise = future_noise.expand(prior.channels)
+        self.floor = (ROUNDING * prior.variance(features).mean()).clamp_min(1e-280)
+        if factor is None:
+            covariance = add_diagonal(prior.scale * prior.table(features, features), noise)
+            factor = jittered_cholesky(covariance, self.floor)
+        self.factor = factor
+        residual = (targets - prior.mean(features))[:, None]
+        self.weights = prior.scale * torch.cholesky_solve(residual, factor)[:, 0]
+
+    @property
+    def seen_variance(self) -> Tensor:
+        """Of each channel's observations. With several, the last feature is the channel."""
+        if self.prior.channels == 1:
+            return (self.targets.var(correction=0) + self.floor)[None]
+        seen = [self.targets[self.features[:, -1] == c] for c in range(self.prior.channels)]
+        return torch.stack([y.var(correction=0).nan_to_num() for y in seen]) + self.floor
+
+    def mean(self, features: Tensor) -> Tensor:
+        """The posterior mean at `... x F` features."""
+        rows = features.reshape(-1, features.shape[-1])
+        update = in_chunks(
+            lambda part: self.prior.table(part, self.features) @ self.weights,
+            rows,
+            cost=len(self.features),
+        )
+        return self.prior.mean(features) + update.view(features.shape[:-1])
+
+    def whiten(self, correlation: Tensor) -> Tensor:
+        """L^-1 k, for `... x n` prior correlations with the observations."""
+        rows = correlation.reshape(-1, correlation.shape[-1]) * self.prior.scale
+        solved = torch.linalg.solve_triangular(self.factor, rows.T, upper=False)
+        return solved.T.reshape(correlation.shape)
+
+    def whitened(self, features: Tensor) -> Tensor:
+        return self.whiten(self.prior.table(features, self.features))
+
+    def covariance(self, features: Tensor, whitened: Tensor | None = None) -> Tensor:
+        """The `... x a x a` posterior covariance among `... x a x F` features."""
+        whitened = self.whitened(features) if whitened is None else whitened
+        prior = self.prior.scale * self.prior.correlation(features, features)
+        return prior - whitened @ whitened.mT
+
+
+def mix(channels: Tensor, mixing: Tensor | None) -> Tensor:
+    """`... x p` outputs from `... x G` channels; without `mixing` they are the same."""
+    return channels if mixing is None else channels @ mixing.T
+
+
+def readouts(processes: Sequence[Process], mixing: Tensor | None) -> tuple[Tensor, ...]:
+    """For each process, the `p x channels` matrix by which it enters the outputs."""
+    sizes = [process.prior.channels for process in processes]
+    if mixing is None:
+        mixing = torch.eye(sum(sizes), dtype=torch.float64, device=processes[0].factor.device)
+    return mixing.split(sizes, dim=-1)

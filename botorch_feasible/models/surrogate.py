@@ -1,0 +1,110 @@
+"""From data to a fitted model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.models.base import ProcessModel
+from botorch_feasible.models.families import KERNELS, Family, WithOwnEffect, make_family
+from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
+from botorch_feasible.models.kernels import FamilyKernel
+from botorch_feasible.models.selection import Memory, choose
+from botorch_feasible.models.training import TrainingData
+from botorch_feasible.problems import Box, Problem
+from botorch_feasible.problems.box import hull
+from botorch_feasible.problems.names import as_names
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """How a model is fitted. The defaults suit most simulators.
+
+    Args:
+        kernels: the names to choose among, by BIC.
+        form: a Matern kernel is "radial" within the design inputs and within the uncertain
+            ones, or the "product" of one factor per input.
+        method: restricted ("reml") or plain ("ml") maximum likelihood.
+    """
+
+    kernels: tuple[str, ...] = KERNELS
+    form: Literal["radial", "product"] = "radial"
+    method: Literal["reml", "ml"] = "reml"
+
+    def __post_init__(self) -> None:
+        kernels = (self.kernels,) if isinstance(self.kernels, str) else tuple(self.kernels)
+        object.__setattr__(self, "kernels", kernels)
+        if not kernels or not set(kernels) <= set(KERNELS):
+            raise ValueError(f"kernels must be some of {KERNELS}, got {kernels}.")
+        for name, choices in (("form", ("radial", "product")), ("method", ("reml", "ml"))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+
+    @torch.no_grad()
+    def fit(
+        self,
+        X: Any,
+        Y: Any,
+        Yvar: Any = None,
+        *,
+        problem: Problem | None = None,
+        warm: ProcessModel | None = None,
+    ) -> ProcessModel:
+        """A BoTorch model of the data, in their units and on their device.
+
+        Args:
+            X: `n x d` inputs, as `problem.encode` gives them.
+            Y: n outputs, or `n x p`.
+            Yvar: known noise variances. Without them, noise is learnt if the data show any.
+            problem: gives the inputs' ranges and log scales, and which are uncertain.
+            warm: an earlier fit on the same inputs and outputs, to start from.
+        """
+        data = TrainingData.parse(X, Y, Yvar)
+        space, families = working_space(data.X, problem), self._families(data.X.shape[1], problem)
+        memory: Memory = dict(warm.memory) if warm is not None else {}
+        models = [
+            self._fit_one(data.output(i), space, families, memory, i)
+            for i in range(data.Y.shape[1])
+        ]
+        model = models[0] if len(models) == 1 else IndependentGPs(data.X, data.Y, models)
+        model.memory = memory
+        return model
+
+    def _families(self, dim: int, problem: Problem | None) -> list[Family]:
+        split = problem.dim if problem else dim
+        blocks = (1,) * dim if self.form == "product" else tuple(filter(None, (split, dim - split)))
+        families = [make_family(name, blocks) for name in self.kernels]
+        if problem and getattr(problem.source, "missed", 0) > 0:
+            return [WithOwnEffect(blocks, family, split) for family in families]
+        return families
+
+    def _fit_one(
+        self, data: TrainingData, space: Box, families: list[Family], memory: Memory, output: int
+    ) -> InterpolatingGP:
+        restricted = self.method == "reml"
+        fitted = data.likelihood(space, restricted, thinned=True)
+        best, memory[output] = choose(fitted, families, memory.get(output, {}))
+        theta = memory[output][best].theta
+        solution = data.likelihood(space, restricted).solve_surely(best, theta)
+        scale = solution.covariance[0, 0] * data.spread[0] ** 2
+        constant = data.centre[0] + solution.constant[0] * data.spread[0]
+        kernel = FamilyKernel(best.family, theta[: len(best.family.parameters)])
+        noisy = best.noisy or bool((data.Yvar > 0).any())
+        moments = (constant, scale, solution.nugget * scale)
+        return InterpolatingGP(data.X, data.Y, kernel, space, moments, noisy)
+
+
+def working_space(X: Tensor, problem: Problem | None) -> Box:
+    """The box in whose widths length scales are measured."""
+    dim = X.shape[1]
+    if problem is None:
+        return Box(as_names(None, dim, "x", "X"), hull(X))
+    space = problem.input_space.to(X.device)
+    if dim != space.dim:
+        raise ValueError(f"X has {dim} columns, but the problem has {space.dim} inputs.")
+    if problem.uncertainty is None or problem.source is None:
+        return space
+    # A heavy-tailed law's own box is nearly all empty.
+    values = problem.uncertainty.nodes(128, X.device).values[:, problem.dim - dim :]
+    return replace(space, bounds=torch.cat([space.bounds[:, : problem.dim], hull(values)], dim=1))

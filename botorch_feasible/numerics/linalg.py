@@ -1,0 +1,33 @@
+"""Distances, and factors of covariance matrices that are singular to rounding."""
+
+import torch
+from torch import Tensor
+
+
+def squared_distance(x1: Tensor, x2: Tensor) -> Tensor:
+    """`... x a x b` squared distances between `... x a x d` and `... x b x d`, in one product."""
+    norm1, norm2 = x1.square().sum(-1, keepdim=True), x2.square().sum(-1, keepdim=True)
+    left = torch.cat([-2 * x1, norm1, torch.ones_like(norm1)], dim=-1)
+    right = torch.cat([x2, torch.ones_like(norm2), norm2], dim=-1)
+    return left @ right.mT
+
+
+def add_diagonal(matrix: Tensor, diagonal: Tensor | float) -> Tensor:
+    result = matrix.clone()
+    result.diagonal(dim1=-2, dim2=-1).add_(diagonal)
+    return result
+
+
+def jittered_cholesky(matrix: Tensor, floor: Tensor | float) -> Tensor:
+    """The factor of `matrix + jitter I`, with the least jitter from `floor` up that works.
+
+    It synchronises with the host, so keep it out of a walk or a `forward`.
+    """
+    for attempt in range(16):
+        factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, floor))
+        if not failed.any():
+            return factor
+        floor = floor * (1 + 9 * (failed > 0)[..., None].to(matrix))
+        if attempt == 0 and not matrix.isfinite().all():
+            break
+    raise ValueError("The model's covariance matrix is not finite and positive semi-definite.")
