@@ -1,0 +1,49 @@
+"""How far outputs are from a region: one signed number, at most 0 inside it."""
+
+import math
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.problems import Region
+
+
+class Faces:
+    """The faces of a region that limits every output, with each output divided by its `spread`."""
+
+    def __init__(self, region: Region, spread: Tensor) -> None:
+        self.region = region
+        self._rates = (1 / spread).tolist() if len(spread) > 1 else [1.0]
+        self.rate = spread.new_tensor(self._rates)
+
+    def _excesses(self, y: Tensor) -> list[Tensor]:
+        """By how much each output passes its nearer limit."""
+        excesses = []
+        for column, (low, high), rate in zip(
+            y.unbind(-1), self.region.limits, self._rates, strict=True
+        ):
+            if math.isinf(low):
+                excess = column - high
+            else:
+                excess = low - column
+                excess = excess if math.isinf(high) else torch.maximum(excess, column - high)
+            excesses.append(excess if rate == 1 else excess * rate)
+        return excesses
+
+    def violation(self, y: Tensor) -> Tensor:
+        """Of `... x p` outputs: the largest excess, or minus that for a complement."""
+        worst = reduce(torch.maximum, self._excesses(y))
+        return -worst if self.region.complement else worst
+
+    def interval(self, y: Tensor, reach: Tensor) -> Tensor:
+        """`... x 2`: the least and the largest violation if each output may move by `reach`."""
+        excess, reach = torch.stack(self._excesses(y), dim=-1), reach * self.rate
+        ends = torch.stack([(excess - reach).amax(-1), (excess + reach).amax(-1)], dim=-1)
+        return -ends.flip(-1) if self.region.complement else ends
+
+    def slope(self, y: Tensor) -> Tensor:
+        """`... x p`: the derivative of the violation, which one face sets."""
+        with torch.enable_grad():
+            y = y.detach().requires_grad_()
+            return torch.autograd.grad(self.violation(y).sum(), y)[0]

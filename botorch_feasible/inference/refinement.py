@@ -1,0 +1,88 @@
+"""Nodes fine enough for an answer, and the error that they leave.
+
+A few hundred nodes serve to choose points, but a small set moves with them. Their number is
+raised fourfold until the margin stops moving at designs on the boundary. For a quantile, those
+nodes then become a *pool*: the work is done on the ones near the quantile, and the pool settles
+only the designs that these leave too close to call.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.inference.belief import Belief
+from botorch_feasible.inference.nodal import NodalBelief
+from botorch_feasible.inference.quantile import QuantileBelief
+from botorch_feasible.problems import Nodes
+
+# The least and the most nodes for a law, and those worked on: on the one-product path, or not.
+_SIZES = {True: (4096, 2**18, 2048), False: (512, 2**14, 384)}
+# The pool's table of correlations with the observations stays under this many elements.
+_LARGEST_TABLE = 2**25
+# Designs on the boundary at which the margin is watched.
+PILOTS = 48
+# The share of the working nodes that stands for those which always fail, and likewise never.
+_SETTLED_SHARE = 1 / 8
+
+
+def refine(
+    belief: Belief, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+) -> tuple[Belief, float]:
+    """The belief on finer nodes, and the share of the set that may still be misplaced.
+
+    Args:
+        pilots: designs on the boundary.
+        displaced: the share of the set that a shift of the margin displaces.
+        negligible: the share at which to stop.
+    """
+    if not isinstance(belief, NodalBelief) or belief.nodes.exact:
+        return belief, 0.0
+    uncertainty, (least, most, working) = belief.uncertainty, _SIZES[belief.separable]
+    most = min(most, _LARGEST_TABLE // (belief.kriging.count * len(belief.kriging.processes)))
+    fine, before, error = belief, belief.value(pilots), 0.0
+    while not fine.nodes.exact:
+        size = len(uncertainty.listed) if uncertainty.listed is not None else 4 * len(fine.nodes)
+        fine = belief.on(uncertainty.nodes(size, belief.device))
+        after = fine.value(pilots)
+        # The step from a quarter of the nodes is about twice the error that is left.
+        error = 0.0 if fine.nodes.exact else displaced(_shift(before, after)) / 2
+        before = after
+        if error == 0 or (error <= negligible and size >= least) or 4 * size > most:
+            break
+    if isinstance(fine, QuantileBelief) and len(fine.nodes) > 2 * working:
+        fine = _focused(fine, pilots, before, working)
+    return fine, error
+
+
+def _shift(before: Tensor, after: Tensor) -> float:
+    """The mean change of the margin; 0 if it is rounding, as when the pivot stays the same node."""
+    change = (after - before).abs()
+    return float(change.mean()) if change.max() > 1e-6 * before.abs().max() else 0.0
+
+
+def _focused(pool: QuantileBelief, pilots: Tensor, quantiles: Tensor, size: int) -> QuantileBelief:
+    """The belief on `size` of the pool's nodes, most of them near the pilots' quantiles."""
+    lowest = torch.full_like(pool.nodes.weights, torch.inf)
+    highest = -lowest
+    for pilot, quantile in zip(pilots.split(4), quantiles.split(4), strict=True):
+        gaps = pool.violations(pilot) - quantile[:, None]
+        lowest, highest = lowest.minimum(gaps.amin(0)), highest.maximum(gaps.amax(0))
+    remoteness = torch.maximum(lowest, -highest)
+    few = int(_SETTLED_SHARE * size)
+    near = remoteness <= remoteness.kthvalue(size - 2 * few)[0].clamp_min(0)
+    classes = [(near, size - 2 * few), (~near & (lowest > 0), few), (~near & (lowest <= 0), few)]
+    index, weights, positions = [], [], []
+    for member, quota in classes:
+        kept = member.nonzero()[:quota, 0]
+        index.append(kept)
+        share = pool.nodes.weights[kept]
+        weights.append(share * (pool.nodes.weights[member].sum() / share.sum()))
+        positions.append(torch.linspace(0, 1, len(kept), device=pool.device))
+    order = torch.cat(positions).argsort(stable=True)
+    nodes = Nodes(pool.nodes.values[torch.cat(index)[order]], torch.cat(weights)[order])
+    focused = pool.on(nodes)
+    slip = (focused.failing_share(pilots) - pool.failing_share(pilots)).abs().max()
+    # A list promises exact shares, so a design unlike the pilots must reach the pool too.
+    unseen = 4 * nodes.weights.max() if pool.nodes.exact else 0.0
+    return focused.backed_by(pool, float(3 * slip + unseen))
