@@ -1,0 +1,5 @@
+"""What is known of a set: its designs, its size and its error."""
+
+from botorch_feasible.estimate.estimate import Estimate
+
+__all__ = ["Estimate"]

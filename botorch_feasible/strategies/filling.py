@@ -1,0 +1,67 @@
+"""Space-filling inputs that can be simulated: allowed designs, and listed scenarios."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.problems import Problem
+from botorch_feasible.sampling import farthest, maximin_latin_hypercube
+
+# Spare points per point wanted, among which the farthest are taken.
+_SPARES = 16
+# Two inputs nearer than this, in the unit cube, are the same one, perhaps rounded on the way.
+_SAME = 1e-3
+
+
+@lru_cache(maxsize=8)
+def _hypercube(size: int, dim: int, seed: int) -> Tensor:
+    # On the CPU, so that a study has the same initial design on every device.
+    return maximin_latin_hypercube(size, dim, Stream(CPU, seed))
+
+
+def _extra_dim(problem: Problem) -> int:
+    return problem.uncertainty.unit_dim if problem.uncertainty else 0
+
+
+def _inputs(problem: Problem, unit: Tensor) -> Tensor:
+    """The inputs of those points of the cube whose design is allowed."""
+    designs = problem.space.to(unit.device).from_unit(unit[:, : problem.dim])
+    allowed = problem.allowed(designs)
+    if problem.uncertainty is None:
+        return designs[allowed]
+    values = problem.uncertainty.spread(unit[:, problem.dim :])
+    return problem.uncertainty.combine(designs, values)[allowed]
+
+
+def random_inputs(problem: Problem, count: int, stream: Stream) -> Tensor:
+    """`count` model inputs, drawn at random among the allowed ones."""
+    unit = stream.uniform(count, problem.dim + _extra_dim(problem))
+    if problem.constraint is not None:
+        unit[:, : problem.dim] = problem.constraint.sample(count, stream)[0]
+    return _inputs(problem, unit)
+
+
+def fill(
+    problem: Problem, taken: Tensor, count: int, size: int, seed: int, stream: Stream
+) -> Tensor:
+    """`count` model inputs far from those `taken`.
+
+    They come from the study's Latin hypercube of `size` points for as long as it has unused ones.
+    """
+    if count == 0:
+        return taken[:0]
+    to_unit = problem.input_space.to(taken.device).to_unit
+    hypercube = _hypercube(size, problem.dim + _extra_dim(problem), seed)
+    unused = _inputs(problem, hypercube.to(taken.device))
+    if len(taken) and len(unused):
+        unused = unused[torch.cdist(to_unit(unused), to_unit(taken)).amin(-1) > _SAME]
+    chosen = unused
+    if len(unused) > count:
+        chosen = unused[farthest(to_unit(unused), to_unit(taken), count)]
+    if missing := count - len(chosen):
+        spares = random_inputs(problem, _SPARES * max(missing, 4), stream)
+        before = to_unit(torch.cat([taken, chosen]))
+        chosen = torch.cat([chosen, spares[farthest(to_unit(spares), before, missing)]])
+    return chosen
