@@ -7,8 +7,7 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.inference.stock import read_stock
-from botorch_feasible.models import ProcessModel
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models.process import Process, mix, readouts
 from botorch_feasible.numerics.linalg import jittered_cholesky
 
@@ -26,10 +25,7 @@ class Kriging:
     @classmethod
     def of(cls, model: Model) -> "Kriging":
         """Reads one of our models or a stock one; refuses what cannot be treated exactly."""
-        if isinstance(model, ProcessModel):
-            return cls(*model.conditioned, model.train_X.shape[-1])
-        with torch.no_grad():
-            return cls(*read_stock(model))
+        return cls(*read_model(model))
 
     def select(self, outputs: list[int]) -> "Kriging":
         """Some of the outputs, without the processes that do not enter them."""
