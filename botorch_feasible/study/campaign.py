@@ -38,9 +38,8 @@ class Campaign:
 
     def show(self, volume: float, expected_error: float) -> None:
         failed = f", {len(self._ledger.failures)} failed" if self._ledger.failures else ""
-        self._bar.set_postfix_str(
-            f"volume {volume:.2g}, expected error {expected_error:.1%}{failed}"
-        )
+        found = f"volume {volume:.2g}, expected error {expected_error:.1%}"
+        self._bar.set_postfix_str((found if volume else "volume 0, no design found") + failed)
 
     def _simulate(self, max_calls: int, batch_size: int, tolerance: float) -> str:
         ledger, calls = self._ledger, self._calls

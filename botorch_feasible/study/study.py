@@ -6,24 +6,32 @@ import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from botorch.models.model import Model
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from botorch_feasible import plots
 from botorch_feasible.estimate import Estimate
+from botorch_feasible.estimate.report import Report
 from botorch_feasible.models import Surrogate
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
+from botorch_feasible.study.history import completed
 from botorch_feasible.study.inputs import MAX_BATCH, MAX_CALLS, as_outputs, as_size, as_variances
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger
 from botorch_feasible.study.simulators import LocalCalls, PooledCalls, Simulation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Study:
@@ -41,6 +49,8 @@ class Study:
         device: where the model is fitted and points are chosen.
         path: the journal, which keeps every ask and result. An existing one is resumed.
     """
+
+    _stop: tuple[str | None, int]  # why the last run ended, and with how many results
 
     def __init__(
         self,
@@ -172,7 +182,8 @@ class Study:
         with self._writing():
             told = len(self._ledger)
             total = max(max_calls, told)
-            with tqdm(total=total, initial=told, unit="call", disable=not progress) as bar:
+            bar = tqdm(total=total, initial=told, unit="call", miniters=1, disable=not progress)
+            with bar:
                 campaign = Campaign(self._ledger, self._learner, calls, bar)
                 self._stop = campaign.run(max_calls, batch_size, tolerance), len(self._ledger)
                 estimate = self.estimate()
@@ -181,27 +192,48 @@ class Study:
                     campaign.show(estimate.volume, estimate.expected_error)
         return estimate
 
-    def estimate(self, output: int | None = None) -> Estimate:
+    def estimate(self, output: int | str | None = None) -> Estimate:
         """What is known of the set; with `output=i`, of the set of that output's limits alone."""
         return self._learner.estimate(self._ledger.data, output, self.stop_reason)
 
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The volume and the expected error against calls; steps not recorded are refitted."""
+        estimate, data = self.estimate(), self._ledger.data
+        entries = completed(self._learner.history, self._new_learner(), data)
+        entries.append((len(data.X), estimate.volume, estimate.expected_error))
+        calls, volumes, errors = np.array(entries).T
+        return plots.progress(calls, volumes, errors, ax)
+
     def __repr__(self) -> str:
+        facts = (f"{name}={value!r}" for name, value in self._facts().items())
+        return f"Study({type(self.problem).__name__}, {', '.join(facts)})"
+
+    def _repr_html_(self) -> str:
+        problem = self.problem
+        facts = [("inputs", ", ".join(problem.input_space.names))]
+        facts.append(("outputs", f"{', '.join(problem.output_names)}: {problem.feasible!r}"))
+        facts += [(name, str(value)) for name, value in self._facts().items()]
+        return Report(f"Study of a {type(problem).__name__}", facts).html()
+
+    def _facts(self) -> dict[str, Any]:
+        """Those that need no fit."""
         ledger = self._ledger
-        parts = [type(self.problem).__name__, f"calls={len(ledger)}"]
-        parts += [f"failed={len(ledger.failures)}", f"pending={len(ledger.pending)}"]
-        parts += [f"seed={self.seed}", f"stop_reason={self.stop_reason!r}"]
-        if self._journal is not None:
-            parts.append(f"path={str(self._journal.path)!r}")
-        return f"Study({', '.join(parts)})"
+        counts = {"calls": ledger, "failed": ledger.failures, "pending": ledger.pending}
+        facts: dict[str, Any] = {name: len(rows) for name, rows in counts.items()}
+        facts |= {"seed": self.seed, "stop_reason": self.stop_reason}
+        return facts if self._journal is None else facts | {"path": str(self._journal.path)}
+
+    def _new_learner(self) -> Learner:
+        strategy, n_initial, device, surrogate = self._settings
+        return Learner(self.problem, strategy, n_initial, self.seed, device, surrogate)
 
     def _adopt(self, ledger: Ledger) -> None:
         """Go on from where this ledger ends."""
-        strategy, n_initial, device, surrogate = self._settings
-        learner = Learner(self.problem, strategy, n_initial, self.seed, device, surrogate)
+        learner = self._new_learner()
         if ledger.memory is not None:
             learner.restore(ledger.memory)
         self._ledger, self._learner = ledger, learner
-        self._stop: tuple[str | None, int] = None, 0
+        self._stop = None, 0
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
