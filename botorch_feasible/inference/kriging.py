@@ -8,7 +8,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.inference.stock import read_model
-from botorch_feasible.models.process import Process, mix, readouts
+from botorch_feasible.models.process import Process, mix, readouts, seen_variance, select
 from botorch_feasible.numerics.linalg import jittered_cholesky
 
 
@@ -31,16 +31,12 @@ class Kriging:
         """Some of the outputs, without the processes that do not enter them."""
         if len(outputs) == self.n_outputs:
             return self
-        kept = [i for i, readout in enumerate(self.readouts) if readout[outputs].any()]
-        mixing = torch.cat([self.readouts[i][outputs] for i in kept], dim=-1)
-        plain = self.mixing is None and mixing.shape[0] == mixing.shape[1]
-        return Kriging([self.processes[i] for i in kept], None if plain else mixing, self.width)
+        return Kriging(*select(self.processes, self.mixing, outputs), self.width)
 
     @cached_property
     def spread(self) -> Tensor:
         """A typical range of each output."""
-        variances = torch.cat([process.seen_variance for process in self.processes])
-        return (torch.cat(self.readouts, dim=-1).square() @ variances).sqrt()
+        return seen_variance(self.processes, self.mixing).sqrt()
 
     def mean(self, inputs: Tensor) -> Tensor:
         """`... x p` posterior means at `... x D` inputs."""

@@ -1,7 +1,17 @@
 """Gaussian-process models that interpolate a clean simulator, and how they are fitted."""
 
 from botorch_feasible.models.base import ProcessModel
+from botorch_feasible.models.coregional import ICM, LMC
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
+from botorch_feasible.models.linked import LinkedGPs
 from botorch_feasible.models.surrogate import Surrogate
 
-__all__ = ["IndependentGPs", "InterpolatingGP", "ProcessModel", "Surrogate"]
+__all__ = [
+    "ICM",
+    "LMC",
+    "IndependentGPs",
+    "InterpolatingGP",
+    "LinkedGPs",
+    "ProcessModel",
+    "Surrogate",
+]

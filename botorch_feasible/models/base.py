@@ -1,33 +1,38 @@
 """What makes conditioned processes a BoTorch model."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import torch
 from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
-from botorch.posteriors import GPyTorchPosterior, Posterior
-from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNormal
-from linear_operator.operators import CholLinearOperator, TriangularLinearOperator
+from botorch.posteriors import Posterior
+from botorch.sampling import MCSampler
 from torch import Tensor
 
-from botorch_feasible.models.process import Process, mix, readouts
+from botorch_feasible.models.posterior import Fantasy, ProcessPosterior
+from botorch_feasible.models.process import Process, readouts, select
 from botorch_feasible.models.selection import Memory
-from botorch_feasible.numerics.linalg import jittered_cholesky
-from botorch_feasible.numerics.tensors import as_float64
+from botorch_feasible.numerics.tensors import as_float64, as_points
 
 
 class ProcessModel(Model):
     """A model in the user's units, whose outputs are a fixed mix of independent processes.
 
     It answers from its own factor, since GPyTorch's posterior rounds small variances up.
+
+    Attributes:
+        noisy: whether noise was given or learnt.
+        memory: the fits behind it, from which the next fit starts.
     """
 
     train_X: Tensor
     train_Y: Tensor
     noisy: bool
+    _supports_cache_root = False
 
     def __init__(self, train_X: Tensor, train_Y: Tensor) -> None:
         super().__init__()
@@ -48,8 +53,13 @@ class ProcessModel(Model):
             return self._condition()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def keep_dtype(tensor: Tensor) -> Tensor:
+            # An interpolating model cannot be factorised in less than float64.
+            moved = fn(tensor)
+            return moved if moved.dtype == tensor.dtype else tensor.to(moved.device)
+
         _forget(self)
-        return super()._apply(fn, recurse)
+        return super()._apply(keep_dtype, recurse)
 
     @property
     def num_outputs(self) -> int:
@@ -57,7 +67,7 @@ class ProcessModel(Model):
 
     @property
     def batch_shape(self) -> torch.Size:
-        return torch.Size()
+        return self.train_Y.shape[:-2]
 
     def posterior(
         self,
@@ -67,64 +77,111 @@ class ProcessModel(Model):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
         """The joint posterior at `batch x q x d` inputs."""
+        X = self._inputs(X)
+        processes, mixing = self.conditioned
+        if output_indices is not None:
+            processes, mixing = select(processes, mixing, output_indices)
+        padded = X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
+        posterior = ProcessPosterior(processes, mixing, padded, observation_noise)
+        return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
+
+    def condition_on_observations(
+        self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
+    ) -> "ProcessModel":
+        """The model given `batch x q x p` more results, with the same parameters.
+
+        Args:
+            noise: their variances; by default, those of a typical observation.
+        """
+        X, Y = self._inputs(X), as_points(Y, "Y", self.num_outputs, self.train_X.device)
+        if Y.shape[-2:-1] != X.shape[-2:-1]:
+            raise ValueError(f"Y must have the {X.shape[-2]} rows of X, got {tuple(Y.shape)}.")
+        processes, mixing = self.conditioned
+        matrix = torch.cat(readouts(processes, mixing), dim=-1)
+        if len(matrix) != matrix.shape[1]:
+            raise ValueError("Correlated outputs are observed together: condition, then subset.")
+        if noise is None:
+            noise = torch.cat([process.future_noise for process in processes])
+        elif matrix.count_nonzero() > len(matrix):
+            raise ValueError("noise cannot be given by output, since this model's is correlated.")
+        else:
+            noise = as_float64(noise, "noise", X.device) @ matrix.square().inverse().T
+        return ConditionedModel(self, X, Y, Y @ matrix.inverse().T, noise)
+
+    def fantasize(
+        self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any
+    ) -> "ProcessModel":
+        """A batch of models, each given one of `sampler`'s draws of the results at X."""
+        noise = True if observation_noise is None else observation_noise
+        Y = sampler(self.posterior(X, observation_noise=noise))
+        return self.condition_on_observations(X, Y, observation_noise)
+
+    def subset_output(self, idcs: list[int]) -> "ProcessModel":
+        """The model of some outputs, which still knows what the others told about them."""
+        return SubsetModel(copy.deepcopy(self), idcs)
+
+    def _inputs(self, X: Tensor) -> Tensor:
         X = as_float64(X, "X", self.train_X.device)
         if X.ndim < 2 or X.shape[-1] != self.train_X.shape[-1]:
             raise ValueError(f"X must be q x {self.train_X.shape[-1]}, got {tuple(X.shape)}.")
-        processes, mixing = self.conditioned
-        if output_indices is not None:
-            mixing = torch.cat(readouts(processes, mixing), dim=-1)[output_indices]
-        posterior = ProcessPosterior(processes, mixing, X, observation_noise)
-        return posterior if posterior_transform is None else posterior_transform(posterior)
+        return X
 
 
 def _forget(model: ProcessModel, *_: Any) -> None:
     vars(model).pop("conditioned", None)
 
 
-class ProcessPosterior(GPyTorchPosterior):
-    """A Gaussian posterior that builds the joint covariance only when it is asked for."""
+class SubsetModel(ProcessModel):
+    """Some `outputs` of a `model`."""
+
+    def __init__(self, model: ProcessModel, outputs: Sequence[int]) -> None:
+        super().__init__(model.train_X, model.train_Y[..., outputs])
+        self.model, self.outputs, self.noisy = model, list(outputs), model.noisy
+
+    def _condition(self) -> tuple[list[Process], Tensor | None]:
+        return select(*self.model.conditioned, self.outputs)
+
+
+class ConditionedModel(ProcessModel):
+    """A `model` given Y at X, which is `targets` with the variances `noise` in its channels."""
+
+    targets: Tensor
+    noise: Tensor
 
     def __init__(
-        self, processes: list[Process], mixing: Tensor | None, X: Tensor, noise: bool | Tensor
+        self, model: ProcessModel, X: Tensor, Y: Tensor, targets: Tensor, noise: Tensor
     ) -> None:
-        self._processes, self._mixing, self._X, self._noise = processes, mixing, X, noise
-        self._is_mt = len(readouts(processes, mixing)[0]) > 1
+        inputs = _joined(model.train_X, X)
+        super().__init__(inputs, _joined(model.train_Y, Y, inputs.shape[:-2]))
+        self.noisy = model.noisy
+        noise = noise * torch.ones_like(X[..., :1]) * targets.new_ones(targets.shape[-1])
+        if isinstance(model, ConditionedModel):
+            targets, noise = _joined(model.targets, targets), _joined(model.noise, noise)
+            model = model.model
+        self.model: ProcessModel = model
+        self.register_buffer("targets", targets)
+        self.register_buffer("noise", noise)
 
     @cached_property
-    def mean(self) -> Tensor:
-        means = [
-            process.mean(process.prior.features(self._X)).unflatten(-1, (self._X.shape[-2], -1))
-            for process in self._processes
-        ]
-        return mix(torch.cat(means, dim=-1), self._mixing)
+    def conditioned(self) -> tuple[list[Process], Tensor | None]:
+        # A look-ahead criterion differentiates through its fantasies.
+        return self._condition()
 
-    @cached_property
-    def variance(self) -> Tensor:
-        covariance, floor = self._covariance(self._X[..., None, :])
-        variance = covariance.diagonal(dim1=-2, dim2=-1).clamp_min(0) + floor
-        return variance + self._noise if isinstance(self._noise, Tensor) else variance
+    def _condition(self) -> tuple[list[Process], Tensor | None]:
+        processes, mixing = self.model.conditioned
+        X = self.train_X[..., self.model.train_X.shape[-2] :, :]
+        sizes = [process.prior.channels for process in processes]
+        parts = zip(
+            processes, self.targets.split(sizes, -1), self.noise.split(sizes, -1), strict=True
+        )
+        update = Fantasy if self.batch_shape else Process.extended
+        return [
+            update(process, process.prior.features(X), targets.flatten(-2), noise.flatten(-2))
+            for process, targets, noise in parts
+        ], mixing
 
-    @cached_property
-    def distribution(self) -> MultivariateNormal:
-        covariance, floor = self._covariance(self._X)
-        if isinstance(self._noise, Tensor):
-            covariance = covariance + self._noise.expand_as(self.mean).flatten(-2).diag_embed()
-        root = TriangularLinearOperator(jittered_cholesky(covariance, floor))
-        if self._is_mt:
-            return MultitaskMultivariateNormal(self.mean, CholLinearOperator(root))
-        return MultivariateNormal(self.mean[..., 0], CholLinearOperator(root))
 
-    def _covariance(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """Among the outputs at `... x q x d` inputs, output varying fastest; and its rounding."""
-        count, parts, floors = X.shape[-2], [], []
-        for process, readout in zip(
-            self._processes, readouts(self._processes, self._mixing), strict=True
-        ):
-            covariance = process.covariance(process.prior.features(X))
-            if self._noise is True:
-                covariance = covariance + process.future_noise.repeat(count).diag_embed()
-            blocks = covariance.unflatten(-1, (count, -1)).unflatten(-3, (count, -1))
-            parts.append(torch.einsum("...igjh,ag,bh->...iajb", blocks, readout, readout))
-            floors.append(process.floor * readout.square().sum(-1))
-        total = torch.stack(parts).sum(0).flatten(-2).flatten(-3, -2)
-        return total, torch.stack(floors).sum(0).repeat(count)
+def _joined(first: Tensor, second: Tensor, batch: Sequence[int] = ()) -> Tensor:
+    """The rows of both, with their batch dimensions broadcast."""
+    batch = torch.broadcast_shapes(first.shape[:-2], second.shape[:-2], tuple(batch))
+    return torch.cat([rows.expand(*batch, -1, -1) for rows in (first, second)], dim=-2)

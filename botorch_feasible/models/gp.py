@@ -1,6 +1,7 @@
 """Gaussian-process models of one output, and of several independent ones."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -59,5 +60,6 @@ class IndependentGPs(ProcessModel):
         self.models = torch.nn.ModuleList(models)
         self.noisy = any(model.noisy for model in models)
 
-    def _condition(self) -> tuple[list[Process], None]:
-        return [process for model in self.models for process in model.conditioned[0]], None
+    def _condition(self) -> tuple[list[Process], Tensor | None]:
+        models = cast(Sequence[InterpolatingGP], self.models)
+        return [model.conditioned[0][0] for model in models], None

@@ -2,7 +2,8 @@
 
 Every model, ours or stock, is read as outputs = mixing @ channels, where the channels belong
 to processes that are independent given the data. Most processes have one channel. One whose
-kernel couples several has a row of features for each channel at each input.
+kernel couples several has a row of features for each channel at each input, and its last
+feature is the channel.
 """
 
 from abc import ABC, abstractmethod
@@ -78,6 +79,7 @@ class Process:
         factor: Tensor | None = None,
     ) -> None:
         self.prior, self.features, self.targets = prior, features, targets
+        self.noise = noise.expand_as(targets)
         self.future_noise = future_noise.expand(prior.channels)
         self.floor = (ROUNDING * prior.variance(features).mean()).clamp_min(1e-280)
         if factor is None:
@@ -87,13 +89,11 @@ class Process:
         residual = (targets - prior.mean(features))[:, None]
         self.weights = prior.scale * torch.cholesky_solve(residual, factor)[:, 0]
 
-    @property
-    def seen_variance(self) -> Tensor:
-        """Of each channel's observations. With several, the last feature is the channel."""
-        if self.prior.channels == 1:
-            return (self.targets.var(correction=0) + self.floor)[None]
-        seen = [self.targets[self.features[:, -1] == c] for c in range(self.prior.channels)]
-        return torch.stack([y.var(correction=0).nan_to_num() for y in seen]) + self.floor
+    def extended(self, features: Tensor, targets: Tensor, noise: Tensor) -> "Process":
+        """The same prior, given these observations too."""
+        old, new = (self.features, self.targets, self.noise), (features, targets, noise)
+        features, targets, noise = (torch.cat(pair) for pair in zip(old, new, strict=True))
+        return Process(self.prior, features, targets, noise, self.future_noise)
 
     def mean(self, features: Tensor) -> Tensor:
         """The posterior mean at `... x F` features."""
@@ -132,3 +132,30 @@ def readouts(processes: Sequence[Process], mixing: Tensor | None) -> tuple[Tenso
     if mixing is None:
         mixing = torch.eye(sum(sizes), dtype=torch.float64, device=processes[0].factor.device)
     return mixing.split(sizes, dim=-1)
+
+
+def select(
+    processes: Sequence[Process], mixing: Tensor | None, outputs: Sequence[int]
+) -> tuple[list[Process], Tensor | None]:
+    """The processes that enter some of the outputs, and their mixing into these."""
+    parts = [readout[list(outputs)] for readout in readouts(processes, mixing)]
+    kept = [i for i, part in enumerate(parts) if part.any()]
+    mixing = torch.cat([parts[i] for i in kept], dim=-1)
+    identity = torch.eye(len(mixing), dtype=mixing.dtype, device=mixing.device)
+    return [processes[i] for i in kept], None if torch.equal(mixing, identity) else mixing
+
+
+def seen_variance(processes: Sequence[Process], mixing: Tensor | None) -> Tensor:
+    """The variance of each output's observations, and no less than its rounding."""
+    parts, together = [], dict[int, Tensor]()
+    for process, readout in zip(processes, readouts(processes, mixing), strict=True):
+        targets, channels = process.targets, range(process.prior.channels)
+        parts.append(process.floor * readout.square().sum(-1))
+        if len(channels) == 1:
+            # Processes that enter the same output were observed at the same inputs.
+            together[len(targets)] = together.get(len(targets), 0) + readout * targets
+        else:
+            seen = (targets[process.features[:, -1] == channel] for channel in channels)
+            each = [(y if len(y) > 1 else targets).var(correction=0) for y in seen]
+            parts.append(readout.square() @ torch.stack(each))
+    return torch.stack(parts + [y.var(-1, correction=0) for y in together.values()]).sum(0)

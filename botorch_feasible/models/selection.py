@@ -68,6 +68,11 @@ def choose(
     return best, fits
 
 
+def chosen(fits: Mapping[Hypothesis, Fit]) -> tuple[Hypothesis, Fit]:
+    """The hypothesis that `choose` took, and its fit."""
+    return min(fits.items(), key=lambda item: item[1].lag)
+
+
 def _contender(hypothesis: Hypothesis) -> float:
     # On clean data a noisy hypothesis trails by its penalty alone, which is no sign of life.
     return _NOISE_EVIDENCE if hypothesis.noisy else _CONTENDER

@@ -1,5 +1,6 @@
 """From data to a fitted model."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,12 +10,24 @@ from torch import Tensor
 from botorch_feasible.models.base import ProcessModel
 from botorch_feasible.models.families import KERNELS, Family, WithOwnEffect, make_family
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
+from botorch_feasible.models.icm import fit_icm, supported_icm
 from botorch_feasible.models.kernels import FamilyKernel
+from botorch_feasible.models.linked import supported_links
+from botorch_feasible.models.lmc import fit_lmc
 from botorch_feasible.models.selection import Memory, choose
 from botorch_feasible.models.training import TrainingData
+from botorch_feasible.numerics.tensors import as_count
 from botorch_feasible.problems import Box, Problem
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
+
+# Observations per output under which outputs look correlated by chance.
+_LEAST_PER_OUTPUT = 3
+_CHOICES = {
+    "form": ("radial", "product"),
+    "method": ("reml", "ml"),
+    "outputs": ("auto", "independent", "icm", "lmc"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,18 +39,25 @@ class Surrogate:
         form: a Matern kernel is "radial" within the design inputs and within the uncertain
             ones, or the "product" of one factor per input.
         method: restricted ("reml") or plain ("ml") maximum likelihood.
+        outputs: several outputs are "independent", share a kernel and are correlated ("icm"),
+            or are a sum of such terms ("lmc"). "auto" takes ICM where the data support it, and
+            else independent GPs, linking any output that nearly repeats another.
+        terms: how many an LMC has.
     """
 
     kernels: tuple[str, ...] = KERNELS
     form: Literal["radial", "product"] = "radial"
     method: Literal["reml", "ml"] = "reml"
+    outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"
+    terms: int = 2
 
     def __post_init__(self) -> None:
         kernels = (self.kernels,) if isinstance(self.kernels, str) else tuple(self.kernels)
         object.__setattr__(self, "kernels", kernels)
         if not kernels or not set(kernels) <= set(KERNELS):
             raise ValueError(f"kernels must be some of {KERNELS}, got {kernels}.")
-        for name, choices in (("form", ("radial", "product")), ("method", ("reml", "ml"))):
+        as_count(self.terms, "terms")
+        for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
 
@@ -63,13 +83,32 @@ class Surrogate:
         data = TrainingData.parse(X, Y, Yvar)
         space, families = working_space(data.X, problem), self._families(data.X.shape[1], problem)
         memory: Memory = dict(warm.memory) if warm is not None else {}
-        models = [
-            self._fit_one(data.output(i), space, families, memory, i)
-            for i in range(data.Y.shape[1])
-        ]
-        model = models[0] if len(models) == 1 else IndependentGPs(data.X, data.Y, models)
+        model = self._fit_all(data, space, families, memory)
         model.memory = memory
         return model
+
+    def _fit_all(
+        self, data: TrainingData, space: Box, families: list[Family], memory: Memory
+    ) -> ProcessModel:
+        def fit(output: TrainingData, key: Hashable) -> InterpolatingGP:
+            return self._fit_one(output, space, families, memory, key)
+
+        count, restricted = data.Y.shape[1], self.method == "reml"
+        if self.outputs == "icm" and count > 1 and data.Yvar.isnan().all():
+            return fit_icm(data, space, families, restricted, memory)
+        models = [fit(data.output(i), i) for i in range(count)]
+        if count == 1:
+            return models[0]
+        if self.outputs in ("icm", "lmc"):
+            # Known noise breaks an ICM's Kronecker structure, so it is fitted as an LMC.
+            terms = self.terms if self.outputs == "lmc" else 1
+            return fit_lmc(data, space, models, restricted, terms)
+        coupled: ProcessModel | None = None
+        enough = len(data.X) >= _LEAST_PER_OUTPUT * count
+        if self.outputs == "auto" and enough and data.Yvar.isnan().all():
+            coupled = supported_icm(data, space, models, restricted, memory)
+            coupled = coupled or supported_links(data, space, models, fit, memory)
+        return coupled or IndependentGPs(data.X, data.Y, models)
 
     def _families(self, dim: int, problem: Problem | None) -> list[Family]:
         split = problem.dim if problem else dim
@@ -80,7 +119,12 @@ class Surrogate:
         return families
 
     def _fit_one(
-        self, data: TrainingData, space: Box, families: list[Family], memory: Memory, output: int
+        self,
+        data: TrainingData,
+        space: Box,
+        families: list[Family],
+        memory: Memory,
+        output: Hashable,
     ) -> InterpolatingGP:
         restricted = self.method == "reml"
         fitted = data.likelihood(space, restricted, thinned=True)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 import torch
-from botorch.models import MultiTaskGP
-from botorch.models.model import Model
 from botorch.models.transforms import input as transforms
+from gpytorch.models import ExactGP
 from torch import Tensor
 
 from botorch_feasible.inference.stock.kernels import Product
@@ -22,7 +21,7 @@ _COLUMNWISE = (
 )
 
 
-def first_input(model: Model) -> Tensor:
+def first_input(model: ExactGP) -> Tensor:
     """`1 x D`: a training input of a model in eval mode, as the user gave it."""
     given = model._original_train_inputs
     inputs = model.train_inputs[0] if given is None else given
@@ -32,7 +31,7 @@ def first_input(model: Model) -> Tensor:
 class StockPrior(Prior):
     """`scale * kernel` about `mean`, a constant or a function of `N x F` features."""
 
-    def __init__(self, model: Model, mean: Mean, scale: Tensor, kernel: Product) -> None:
+    def __init__(self, model: ExactGP, mean: Mean, scale: Tensor, kernel: Product) -> None:
         self._transform = getattr(model, "input_transform", None)
         self._filler, self._mean, self._kernel = first_input(model), mean, kernel
         self.scale = scale
@@ -68,7 +67,7 @@ class StockPrior(Prior):
         return plain and self._kernel.splits_at(column)
 
 
-def _is_columnwise(transform: transforms.InputTransform | None) -> bool:
+def _is_columnwise(transform: torch.nn.Module | None) -> bool:
     if type(transform) is transforms.ChainedInputTransform:
         return all(map(_is_columnwise, transform.values()))
     return transform is None or type(transform) in _COLUMNWISE
@@ -77,7 +76,7 @@ def _is_columnwise(transform: transforms.InputTransform | None) -> bool:
 class Tasks:
     """How a `MultiTaskGP` numbers its tasks: by value, by index and as outputs."""
 
-    def __init__(self, model: MultiTaskGP) -> None:
+    def __init__(self, model: ExactGP) -> None:
         self.column = model._task_feature
         self.outputs = model.train_targets.new_tensor(model._output_tasks)
         self._values = model.train_targets.new_tensor(sorted(model._expected_task_values))
@@ -101,7 +100,7 @@ class Tasks:
 class TaskPrior(StockPrior):
     """A `MultiTaskGP`'s prior, with a channel for each output task."""
 
-    def __init__(self, model: MultiTaskGP, mean: Mean, scale: Tensor, kernel: Product) -> None:
+    def __init__(self, model: ExactGP, mean: Mean, scale: Tensor, kernel: Product) -> None:
         super().__init__(model, mean, scale, kernel)
         self._tasks, self.channels = Tasks(model), model.num_outputs
 

@@ -1,10 +1,13 @@
 """Each kind of stock model, as conditioned processes and their mixing into its outputs."""
 
+from typing import cast
+
 import torch
 from botorch.models import KroneckerMultiTaskGP, ModelList, ModelListGP, MultiTaskGP
 from botorch.models.model import Model
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from gpytorch.means import ConstantMean, MultitaskMean, ZeroMean
+from gpytorch.models import ExactGP
 from torch import Tensor
 
 from botorch_feasible.inference.stock.kernels import of_output, read_kernel
@@ -42,7 +45,7 @@ def read_model(model: Model) -> Reading:
 def _read_list(model: ModelList) -> Reading:
     if type(model).posterior not in (ModelList.posterior, ModelListGP.posterior):
         refuse(model, "it has a posterior of its own")
-    parts = [read_model(part) for part in model.models]
+    parts = [read_model(cast(Model, part)) for part in model.models]
     widths = sorted({width for _, _, width in parts})
     if len(widths) != 1:
         refuse(model, f"its models must have the same number of inputs, but have {widths}")
@@ -53,13 +56,13 @@ def _read_list(model: ModelList) -> Reading:
     return processes, torch.block_diag(*blocks), widths[0]
 
 
-def _noise(model: Model, features: Tensor) -> Tensor:
+def _noise(model: ExactGP, features: Tensor) -> Tensor:
     """The noise variances that the likelihood gives to observations at `features`."""
     noise = model.likelihood._shaped_noise_covar(features.shape[:-1], features)
     return noise.diagonal(dim1=-2, dim2=-1).expand(features.shape[:-1])
 
 
-def _read_output(model: Model, output: int) -> Process:
+def _read_output(model: ExactGP, output: int) -> Process:
     """One output of a `SingleTaskGP`, whose modules hold the outputs as a batch."""
     inputs, count = model.train_inputs[0], model.train_targets.shape[-1]
     features = of_output(inputs.reshape(-1, *inputs.shape[-2:]), output)
@@ -77,7 +80,7 @@ def _read_output(model: Model, output: int) -> Process:
     return Process(prior, features, targets, noise, noise.mean())
 
 
-def _read_tasks(model: MultiTaskGP) -> Process:
+def _read_tasks(model: ExactGP) -> Process:
     """One process, since the tasks may be observed at different inputs."""
     inputs, tasks = model.train_inputs[0], Tasks(model)
     features, column = tasks.label(inputs), tasks.column
@@ -100,7 +103,7 @@ def _read_tasks(model: MultiTaskGP) -> Process:
     return Process(prior, features, shift + sd * model.train_targets, sd**2 * noise, sd**2 * future)
 
 
-def _read_kronecker(model: KroneckerMultiTaskGP) -> tuple[list[Process], Tensor]:
+def _read_kronecker(model: ExactGP) -> tuple[list[Process], Tensor]:
     """A process for each axis along which the tasks' covariance and their noise are diagonal."""
     features, (shift, sd) = model.train_inputs[0], outcome_scaling(model)
     signal = model.covar_module.task_covar_module.covar_matrix.to_dense()

@@ -42,7 +42,7 @@ def _name(part: object) -> str:
     return type(part).__name__
 
 
-def checked_copy(model: Model) -> Model:
+def checked_copy(model: ExactGP) -> ExactGP:
     """A private copy of an exact GP, in float64 and eval mode."""
     _check_kind(model)
     _check_parts(model)
@@ -75,7 +75,7 @@ def _check_kind(model: Model) -> None:
         refuse(model, f"it is batched, with batch shape {tuple(model.batch_shape)}")
 
 
-def _check_parts(model: Model) -> None:
+def _check_parts(model: ExactGP) -> None:
     if type(model.likelihood) not in _GAUSSIAN:
         refuse(model, f"its likelihood {_name(model.likelihood)} is not plain Gaussian noise")
     if not (hasattr(model, "mean_module") and hasattr(model, "covar_module")):
@@ -89,7 +89,7 @@ def _check_parts(model: Model) -> None:
             refuse(model, f"its kernel {_name(part)} is batched, with batch shape {tuple(shape)}")
 
 
-def _check_forward(model: Model) -> None:
+def _check_forward(model: ExactGP) -> None:
     features = model.train_inputs[0][..., :_PROBES, :]
     prior = model.forward(features)
     if not (
@@ -105,7 +105,7 @@ def _same(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-12, atol=0)
 
 
-def outcome_scaling(model: Model) -> tuple[Tensor, Tensor]:
+def outcome_scaling(model: ExactGP) -> tuple[Tensor, Tensor]:
     """The shift and the factor, for each output or for all, from its targets to user's units."""
 
     def leaves(transform: Module | None) -> list[Module]:

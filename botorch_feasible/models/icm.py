@@ -1,0 +1,106 @@
+"""Fitting an ICM, and deciding whether the data support one.
+
+With every output observed at every point, an ICM's means are those of GPs that share their
+kernel. Correlation alone can win it the likelihood while that kernel serves some output badly,
+so it must also predict each output about as well as the output's own GP does.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.models.coregional import ICM, ICMKernel
+from botorch_feasible.models.families import Family
+from botorch_feasible.models.gp import InterpolatingGP
+from botorch_feasible.models.kernels import FamilyKernel
+from botorch_feasible.models.likelihood import Hypothesis, Likelihood, Solution
+from botorch_feasible.models.selection import Memory, choose, chosen
+from botorch_feasible.models.training import TrainingData
+from botorch_feasible.problems import Box
+
+# Outputs whose own kernels are tried as the shared one; each try costs n^3.
+_TRIED = 3
+
+
+def fit_icm(
+    data: TrainingData, space: Box, families: Sequence[Family], restricted: bool, memory: Memory
+) -> ICM:
+    """The likeliest ICM, for data without known noise."""
+    hypothesis, theta = _shared_kernel(data, space, families, restricted, memory)
+    solution = data.likelihood(space, restricted).solve_surely(hypothesis, theta)
+    return _model(data, space, hypothesis, theta, solution)
+
+
+def supported_icm(
+    data: TrainingData,
+    space: Box,
+    separate: Sequence[InterpolatingGP],
+    restricted: bool,
+    memory: Memory,
+) -> ICM | None:
+    """An ICM that beats the `separate` GPs by BIC and costs no output its accuracy, if any does."""
+    own = [chosen(memory[output]) for output in range(len(separate))]
+    families = list(dict.fromkeys(hypothesis.family for hypothesis, _ in own))
+    # The joint optimum dwells on what tells near-equal outputs apart; their own kernels do not.
+    kernels = [_shared_kernel(data, space, families, restricted, memory)]
+    kernels += [(hypothesis, fit.theta) for hypothesis, fit in own[:_TRIED]]
+    fitted = data.likelihood(space, restricted, thinned=True)
+    to_beat, whole = sum(fit.score for _, fit in own), data.likelihood(space, restricted)
+    # A kernel fitted to one output flatters it, by about a nat for each parameter.
+    allowed = torch.cat(
+        [_own_loss(gp) + len(fit.theta) for gp, (_, fit) in zip(separate, own, strict=True)]
+    )
+    for hypothesis, theta in kernels:
+        if _score(fitted, hypothesis, theta) < to_beat:
+            solution = whole.solve_surely(hypothesis, theta)
+            residuals = data.Y - data.centre - solution.constant * data.spread
+            if (left_out_loss(solution.factor, residuals) <= allowed).all():
+                return _model(data, space, hypothesis, theta, solution)
+    return None
+
+
+def left_out_loss(factor: Tensor, residuals: Tensor) -> Tensor:
+    """For each column, minus the log density of its leave-one-out predictions, up to a constant.
+
+    The closed form is Dubrule's (1983). The variance is profiled out, so that only the shape of
+    the covariance matrix, whose Cholesky `factor` this is, counts.
+    """
+    inverse = torch.cholesky_inverse(factor)
+    precision = inverse.diagonal()[:, None]
+    squares = torch.cholesky_solve(residuals, factor).square() / precision
+    return (squares.mean(0) / precision).log().sum(0) / 2
+
+
+def _own_loss(model: InterpolatingGP) -> Tensor:
+    return left_out_loss(model.conditioned[0][0].factor, model.train_Y - model.constant)
+
+
+def _score(likelihood: Likelihood, hypothesis: Hypothesis, theta: Tensor) -> Tensor:
+    """Half the BIC, counting the correlations; separate GPs have variances and means too."""
+    size = len(theta) + math.comb(likelihood.outputs, 2)
+    return likelihood.solve(hypothesis, theta).loss + size * math.log(likelihood.count) / 2
+
+
+def _shared_kernel(
+    data: TrainingData, space: Box, families: Sequence[Family], restricted: bool, memory: Memory
+) -> tuple[Hypothesis, Tensor]:
+    # A constant output is likelier the flatter the kernel, without limit.
+    varying = (data.Y[0] != data.Y).any(0)
+    if varying.any():
+        data = replace(data, Y=data.Y[:, varying], Yvar=data.Yvar[:, varying])
+    likelihood = data.likelihood(space, restricted, thinned=True)
+    best, memory["icm"] = choose(likelihood, families, memory.get("icm", {}))
+    return best, memory["icm"][best].theta
+
+
+def _model(
+    data: TrainingData, space: Box, hypothesis: Hypothesis, theta: Tensor, solution: Solution
+) -> ICM:
+    correlation = FamilyKernel(hypothesis.family, theta[: len(hypothesis.family.parameters)])
+    root = data.spread[:, None] * torch.linalg.cholesky(solution.covariance)
+    constant = data.centre + solution.constant * data.spread
+    kernel = ICMKernel(correlation, root)
+    return ICM(data.X, data.Y, kernel, space, constant, solution.nugget, hypothesis.noisy)

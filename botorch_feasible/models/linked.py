@@ -1,0 +1,91 @@
+"""Outputs that nearly repeat another: a multiple of it, plus a small GP with a kernel of its own.
+
+This is an LMC whose terms have rank one, as in the autoregressive model of Kennedy and O'Hagan
+(2000). It has the correlation of an ICM where one kernel cannot serve both an output and its
+small difference from another, and the leading output keeps its own GP.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
+from botorch_feasible.models.process import Process
+from botorch_feasible.models.selection import Memory, chosen
+from botorch_feasible.models.training import TrainingData
+from botorch_feasible.problems import Box
+
+# The correlation of their observations from which two outputs are worth the extra fits.
+_NEAR = 0.95
+# Nats by which a link must beat the output's own GP: correlated outputs slow the criteria.
+_EVIDENCE = 6.0
+# A difference under this share of the output's spread is rounding error.
+_ROUNDING = 1e-12
+
+
+class LinkedGPs(IndependentGPs):
+    """Outputs that are the `p x p` `mixing` times the independent GPs in `models`."""
+
+    mixing: Tensor
+
+    def __init__(
+        self, train_X: Tensor, train_Y: Tensor, models: Sequence[InterpolatingGP], mixing: Tensor
+    ) -> None:
+        super().__init__(train_X, train_Y, models)
+        self.register_buffer("mixing", mixing)
+
+    def _condition(self) -> tuple[list[Process], Tensor]:
+        return super()._condition()[0], self.mixing
+
+
+def supported_links(
+    data: TrainingData,
+    space: Box,
+    separate: Sequence[InterpolatingGP],
+    fit: Callable[[TrainingData, Hashable], InterpolatingGP],
+    memory: Memory,
+) -> LinkedGPs | None:
+    """The `separate` GPs, with each output linked to another where BIC favours it; None if none is.
+
+    Args:
+        fit: fits one output, and leaves its fits in `memory` under the key that it is given.
+    """
+    standard = (data.Y - data.centre) / data.spread
+    correlation = standard.T @ standard / len(standard)
+    models, mixing = list(separate), torch.ones_like(data.spread).diag()
+    scores = [chosen(memory[output])[1].score for output in range(len(models))]
+    # The best-known outputs lead, since their errors pass on to their followers.
+    first, *others = sorted(range(len(models)), key=scores.__getitem__)
+    leaders = [first]
+    for output in others:
+        leader = leaders[int(correlation[output, leaders].abs().argmax())]
+        slope, key = correlation[output, leader], (output, leader)
+        if slope.abs() >= _NEAR and separate[output].noisy >= separate[leader].noisy:
+            pair = TrainingData(data.X, data.Y[:, [leader, output]], data.Yvar[:, :2])
+            # Least squares gives the difference's kernel, and that kernel a better slope.
+            fit(_difference(pair, slope), key)
+            hypothesis, found = chosen(memory[key])
+            covariance = (
+                pair.likelihood(space, True).solve_surely(hypothesis, found.theta).covariance
+            )
+            slope = covariance[0, 1] / covariance[0, 0]
+            difference = _difference(pair, slope)
+            model, found = fit(difference, key), chosen(memory[key])[1]
+            score = found.score + (found.count - 1) * math.log(difference.spread)
+            if score + math.log(found.count) / 2 + _EVIDENCE < scores[output]:
+                models[output], mixing[output, output] = model, data.spread[output]
+                mixing[output, leader] = slope * data.spread[output] / data.spread[leader]
+                continue
+        leaders.append(output)
+    return None if len(leaders) == len(models) else LinkedGPs(data.X, data.Y, models, mixing)
+
+
+def _difference(pair: TrainingData, slope: Tensor) -> TrainingData:
+    """The second output less `slope` times the first, both divided by their spreads."""
+    scaled = pair.Y / pair.spread
+    difference = scaled[:, 1:] - slope * scaled[:, :1]
+    if difference.std() < _ROUNDING * scaled.abs().max():
+        difference = difference.mean().expand_as(difference)
+    return TrainingData(pair.X, difference, pair.Yvar[:, :1])
