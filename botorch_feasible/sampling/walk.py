@@ -1,9 +1,11 @@
 """Residual resampling, and a random walk that stays where a score is under a level.
 
-Its proposals are symmetric, so accepting all that stay inside leaves the uniform law unchanged.
-Half follow the particles' covariance. Half are differences of two particles, which have the
-shape of a component when both are in it, and carry particles between components when not.
-Nothing here synchronises with the host.
+The walk runs on the normal scores of the unit cube. There a set that is squeezed into a corner
+is about as round as any other, and no move leaves the cube. Most moves are autoregressive steps
+about a normal law fitted to the particles: with a long step they are fresh draws, so the walk
+does not slow down as the dimension grows. The others are differences of two particles, which
+have the shape of a component when both are in it, and carry particles between components when
+not. Metropolis's rule keeps the law uniform. Nothing here synchronises with the host.
 """
 
 import math
@@ -17,10 +19,18 @@ from botorch_feasible.numerics.tensors import Stream
 
 Score = Callable[[Tensor], Tensor]
 
-# The share of accepted moves that the step is tuned towards.
+# The share of accepted moves that each kind of step is tuned towards.
 _ACCEPTANCE = 0.25
-# The share of difference moves that are taken whole, as a jump between components needs.
-_JUMPS = 0.2
+# The shares of the moves that are differences, and of those taken whole, as a jump needs.
+_DIFFERENCES, _JUMPS = 0.3, 0.08
+# The fitted law is this much wider than the particles, which have not quite filled the set.
+_WIDER = 1.1
+# A particle's law is fitted to the other folds: one that knew the particle would bias its moves.
+_FOLDS = 4
+# About this share of the particles that a fit sees are independent of one another.
+_DISTINCT = 0.15
+# Normal scores beyond this are on the cube's face, to rounding.
+_EDGE = 8.0
 
 
 def residual_resample(weights: Tensor, size: int, stream: Stream) -> Tensor:
@@ -33,44 +43,84 @@ def residual_resample(weights: Tensor, size: int, stream: Stream) -> Tensor:
     return torch.where(slots < certain[-1], fixed, drawn).clamp(max=len(weights) - 1)
 
 
+def _fit_to_others(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each particle's `N x d` centre, and each fold's root of a covariance and its inverse.
+
+    Folds are runs of consecutive particles, so the copies of one ancestor share theirs.
+    """
+    count, dim = z.shape
+    fold = torch.arange(count, device=z.device) // -(-count // _FOLDS)
+    others = (fold != torch.arange(_FOLDS, device=z.device)[:, None]).to(z)
+    others = others / others.sum(-1, keepdim=True)
+    centre = others @ z
+    gaps = z - centre[:, None]
+    covariance = gaps.mT @ (gaps * others[..., None])
+    variance = covariance.diagonal(dim1=-2, dim2=-1) + 1e-18
+    identity = torch.eye(dim, dtype=z.dtype, device=z.device)
+
+    def factors(matrix: Tensor) -> tuple[Tensor, Tensor]:
+        root = torch.linalg.cholesky_ex(add_diagonal(matrix, 1e-9 * variance + 1e-18))[0]
+        return root, torch.linalg.solve_triangular(root, identity, upper=False)
+
+    # Correlations that chance could explain are shrunk, but never so far as to fatten a ridge.
+    squares = (covariance.square() / (variance[..., None] * variance[:, None])).sum((-2, -1))
+    chance = dim * (dim - 1) / (_DISTINCT * count) / (squares - dim).clamp_min(1e-9)
+    thinnest = 1 / (factors(covariance)[1].square().sum(-2) * variance).amax(-1)
+    shrinkage = (chance.clamp(max=1) * thinnest)[:, None, None]
+    return centre[fold], *factors(_WIDER**2 * covariance.lerp(variance.diag_embed(), shrinkage))
+
+
+def _times(matrices: Tensor, rows: Tensor) -> Tensor:
+    """Each of `... x N x d` rows times its fold's matrix."""
+    count = rows.shape[-2]
+    padded = torch.nn.functional.pad(rows, (0, 0, 0, -count % _FOLDS))
+    return (padded.unflatten(-2, (_FOLDS, -1)) @ matrices.mT).flatten(-3, -2)[..., :count, :]
+
+
 class Walk:
     """A constrained walk in the unit cube, which keeps its step from one level to the next."""
 
     def __init__(self, score: Score, stream: Stream) -> None:
         self.score, self.stream = score, stream
-        self._log_step: Tensor | float = 0.0
+        self._log_steps = torch.tensor([0.0, -0.7], dtype=torch.float64, device=stream.device)
 
     def move(
         self, points: Tensor, scores: Tensor, level: Tensor | float, moves: int
     ) -> tuple[Tensor, Tensor]:
         """`N x d` particles and their scores, after `moves` steps within score <= `level`."""
         (count, dim), stream = points.shape, self.stream
-        centred = points - points.mean(0)
-        covariance = centred.T @ centred / count
-        ridge = 1e-6 * covariance.diagonal() + 1e-18
-        root = torch.linalg.cholesky_ex(add_diagonal(covariance, ridge))[0]
+        z = torch.special.ndtri(points).clamp(-_EDGE, _EDGE)
+        centre, root, inverse = _fit_to_others(z)
+        white = _times(inverse, z - centre)
         first, second = stream.integers(count, 2, moves, count)
-        kind = stream.uniform(moves, count, 1)
-        gaussian = stream.normal(moves, count, dim) @ root.T
-        differences = points[first] - points[second] + 0.05 * gaussian
-        steps = torch.where(kind < 0.5, gaussian, differences * math.sqrt(0.5))
+        noises, kinds = stream.normal(moves, count, dim), stream.uniform(moves, count, 1)
+        differences = _times(inverse, z[first] - z[second]) + 0.05 * noises
         # Components of different sizes need different steps, so the length varies too.
-        steps = steps * (2.4 / math.sqrt(dim) * (0.5 * stream.normal(moves, count, 1)).exp())
-        jumps = kind > 1 - _JUMPS / 2
-        for step, difference, jump in zip(steps, differences, jumps, strict=True):
-            scale = torch.as_tensor(self._log_step, device=points.device).exp()
-            proposals = points + torch.where(jump, difference, step * scale)
-            inside = proposals.clamp(0, 1)
-            proposed = self.score(inside)
-            accepted = (proposed <= level) & (inside == proposals).all(-1)
-            points = torch.where(accepted[:, None], proposals, points)
-            scores = torch.where(accepted, proposed, scores)
-            self._log_step = self._log_step + 2 * (accepted.double().mean() - _ACCEPTANCE)
+        lengths = (0.5 * stream.normal(moves, count, 1)).exp()
+        bars = 2 * stream.uniform(moves, count).log()
+        for noise, kind, difference, length, bar in zip(
+            noises, kinds, differences, lengths, bars, strict=True
+        ):
+            fitted = kind > _DIFFERENCES
+            angle, stride = length * self._log_steps.exp()[:, None, None]
+            angle, stride = angle.clamp(max=math.pi / 2), stride.masked_fill(kind < _JUMPS, 1.0)
+            turned = white * angle.cos() + noise * angle.sin()
+            proposed = torch.where(fitted, turned, white + stride * difference)
+            moved = centre + _times(root, proposed)
+            odds = z.square() - moved.square() + fitted * (proposed.square() - white.square())
+            proposals = torch.special.ndtr(moved)
+            values = self.score(proposals)
+            accepted = ((values <= level) & (odds.sum(-1) > bar))[:, None]
+            z, white = moved.where(accepted, z), proposed.where(accepted, white)
+            points, scores = proposals.where(accepted, points), values.where(accepted[:, 0], scores)
+            used = torch.cat([fitted, ~fitted & (kind >= _JUMPS)], dim=1).double()
+            rates = (used * accepted).sum(0) / used.sum(0).clamp_min(1)
+            self._log_steps = (self._log_steps + 2 * (rates - _ACCEPTANCE)).clamp(max=0.7)
         return points, scores
 
     def renew(
         self, points: Tensor, scores: Tensor, level: Tensor | float, size: int, moves: int
     ) -> tuple[Tensor, Tensor]:
         """`size` particles under `level`, from those that are: resampled, then moved."""
-        index = residual_resample((scores <= level).double(), size, self.stream)
+        index = residual_resample((scores <= level).double(), size, self.stream).sort()[0]
         return self.move(points[index], scores[index], level, moves)
