@@ -12,7 +12,14 @@ from torch import Tensor
 
 from botorch_feasible.inference import Belief, Margin
 from botorch_feasible.numerics.quadrature import log_sum, with_slope
-from botorch_feasible.numerics.tensors import Stream, as_float64, as_number, as_points, block_size
+from botorch_feasible.numerics.tensors import (
+    Stream,
+    as_float64,
+    as_number,
+    as_points,
+    block_size,
+    in_chunks,
+)
 from botorch_feasible.problems import Problem
 from botorch_feasible.sampling import survey
 
@@ -23,6 +30,8 @@ _EXPLAINED_RANGE = (1e-60, 1 - 1e-15)
 # A chunk may grow this many times to hold as many candidates, which then share one pass over the
 # points' cached factor.
 _LEAST_CHUNK = 4
+# Independent outputs beyond this many do not make a chunk smaller: time against memory.
+_COUNTED_OUTPUTS = 4
 
 
 class Criterion(AcquisitionFunction):
@@ -32,7 +41,7 @@ class Criterion(AcquisitionFunction):
     """
 
     _log = True
-    X_pending: Tensor | None
+    X_pending: Tensor | None  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -143,11 +152,16 @@ class LookAheadCriterion(Criterion):
         return self.margin.explained(U).clamp(*_EXPLAINED_RANGE)
 
     def evaluate(self, U: Tensor) -> Tensor:
-        gains = self.log_gain(self.margin, self.explained(U))
-        return log_sum(gains.squeeze(-1) + self.log_weights)
+        def total(explained: Tensor) -> Tensor:
+            return log_sum(self.log_gain(self.margin, explained).squeeze(-1) + self.log_weights)
+
+        return in_chunks(total, self.explained(U), cost=self.margin.mean.numel())
 
     def cost(self, q: int) -> int:
-        return q * self.margin.mean.numel()
+        count, k = self.margin.mean.shape
+        # Independent outputs are updated in turn. Chunks that shrank with their number would make
+        # the time quadratic in it.
+        return q * count * (min(k, _COUNTED_OUTPUTS) if self.margin.correlation is None else k)
 
     def _weighted_points(self, points: Any, weights: Any) -> tuple[Tensor, Tensor]:
         device, dim = self.belief.device, self.belief.problem.dim

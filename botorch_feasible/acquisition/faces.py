@@ -1,19 +1,21 @@
 """The faces of a region, as a margin sees them."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from botorch_feasible.inference import Margin
-from botorch_feasible.numerics.normal import FAR
+from botorch_feasible.numerics.normal import FAR, log_normal_mass
 from botorch_feasible.numerics.orthant import by_doubt
 
 # Outputs are left out while they can change a criterion by less than this share: time against bias.
-_SETTLED = 2e-3
+_SETTLED = 4e-3
 
 
 def has_band(margin: Margin) -> bool:
     """Whether some output is limited on both sides."""
-    return bool((margin.region.lower.isfinite() & margin.region.upper.isfinite()).any())
+    return any(math.isfinite(low) and math.isfinite(high) for low, high in margin.region.limits)
 
 
 def depths(margin: Margin) -> Tensor:
@@ -26,7 +28,8 @@ def depths(margin: Margin) -> Tensor:
 def uncertain_outputs(margin: Margin, weights: Tensor) -> Tensor:
     """`N x K` indices of each point's least certain outputs, as few as leave the sum unchanged."""
     order, log_tails = by_doubt(margin.lower, margin.upper)
-    inside, outside = margin.log_probability()
-    shares = (weights.log() + inside + outside).softmax(0)
+    # Correlations matter little to which points count.
+    log_doubt = log_normal_mass(margin.lower, margin.upper).sum(-1) + log_tails[:, 0]
+    shares = (weights.log() + log_doubt).softmax(0)
     effect = shares @ (log_tails - log_tails[:, :1]).clamp_max(0).exp()
     return order[:, : int((effect.flip(0).cumsum(0) > _SETTLED).sum())]

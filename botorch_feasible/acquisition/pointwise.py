@@ -1,6 +1,5 @@
 """Criteria that judge a design by the model's prediction there alone."""
 
-from abc import abstractmethod
 from typing import ClassVar
 
 import torch
@@ -48,9 +47,9 @@ class PointwiseCriterion(Criterion):
         if not self.several_outputs:
             require_one_output(self, len(self.belief.outputs))
 
-    @abstractmethod
     def log_score(self, depths: Tensor, sd: Tensor) -> Tensor:
         """`N` values, from `N x F` standardised depths inside the faces and `N x 1` deviations."""
+        raise NotImplementedError(f"{type(self).__name__} must implement log_score or evaluate.")
 
     def forward(self, X: Tensor) -> Tensor:
         if X.ndim >= 2 and X.shape[-2] > 1:

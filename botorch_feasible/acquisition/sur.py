@@ -15,7 +15,6 @@ from botorch_feasible.numerics.curves import COARSE, Curves
 from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
 from botorch_feasible.numerics.verdicts import (
     ENTROPY_NODES,
-    VERDICT_NODES,
     VerdictChange,
     log_entropy,
     log_future_entropy,
@@ -36,9 +35,6 @@ class qLogMisclassificationSUR(LookAheadCriterion):
         if not self._change.is_band:
             return gain
         return torch.where(factor > 0, gain, (2 * self._change.log_wrong - _HOPELESS) / explained)
-
-    def cost(self, q: int) -> int:
-        return super().cost(2 * VERDICT_NODES if self._change.is_band else q)
 
     @cached_property
     def _change(self) -> VerdictChange:

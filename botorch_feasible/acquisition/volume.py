@@ -16,10 +16,12 @@ from botorch_feasible.numerics.quadrature import quasi_random
 from botorch_feasible.numerics.tensors import Stream, block_size, in_chunks
 from botorch_feasible.problems import Problem
 
-# Values of the observation, when it is one number and when it is several: time against accuracy.
-_SCALAR_NODES, _VECTOR_NODES = 64, 1024
-# The nodes' variance exceeds 1 by this much in all, so that their weights vanish at the ends.
-_OVERDISPERSION = 2.0
+# Values of the observation when it is one number: time against accuracy, which is about 0.1%.
+_SCALAR_NODES = 64
+# When it is several: the least, the most, and a budget over all points. They give 1 to 3%.
+_LEAST_NODES, _MOST_NODES, _BUDGET = 256, 2048, 2**18
+# Extra variance of the nodes, so that they reach rare events. It wastes nodes in many dimensions.
+_OVERDISPERSION = 5.0
 # When every point's rarer verdict is less likely than this, the nodes move into the tail.
 _RARE = 1e-3
 # Above this many blocks, the backward pass recomputes the nodes instead of storing them.
@@ -60,8 +62,7 @@ class qLogVolumeSUR(LookAheadCriterion):
         # Each point is followed through its rarer verdict, whose probability keeps its digits.
         log_inside = log_normal_mass(self._lower, self._upper).sum(-1)
         self._sign = 1 - 2 * (log_inside > -math.log(2)).to(log_inside.dtype)
-        inside, outside = margin.log_probability()
-        self._in_tail = bool((inside + outside).max() < math.log(_RARE))
+        self._in_tail = bool((log_inside.exp() * -log_inside.expm1()).max() < _RARE)
 
     def evaluate(self, U: Tensor) -> Tensor:
         rho = self.margin.rho(U).take_along_dim(self._outputs[None, :, :, None], -2)
@@ -91,9 +92,11 @@ class qLogVolumeSUR(LookAheadCriterion):
 
     def _rule(self, dim: int) -> tuple[Tensor, Tensor, Tensor]:
         """Nodes for the standardised observation, their log weights, and levels for Genz."""
-        size = _SCALAR_NODES if dim == 1 else max(_VECTOR_NODES, 1 << (4 * dim).bit_length())
+        count, k = self._outputs.shape
+        size = max(min(_BUDGET / (count * k**2), _MOST_NODES), _LEAST_NODES, 4 * dim)
+        size = _SCALAR_NODES if dim == 1 else 2 ** round(math.log2(size))
         levels = quasi_random(size, dim + 2 * self._outputs.shape[-1], self.belief.device)
-        spread = math.sqrt(1 + _OVERDISPERSION / dim)
+        spread = math.sqrt(1 + _OVERDISPERSION / dim**1.5)
         normal = torch.special.ndtri(levels[:, :dim])
         nodes = spread * normal
         log_weights = (log_density(nodes) - log_density(normal) + math.log(spread)).sum(-1)
@@ -122,7 +125,8 @@ class qLogVolumeSUR(LookAheadCriterion):
     def _squares(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
         """`S x b x 2`: the squared change of the expected volume, as a factor and a log scale."""
         future = self._log_rarer(rho, nodes, levels) + self.log_weights[:, None]
-        today = self._log_rarer(torch.zeros_like(rho[:1]), nodes[:, :1].detach(), levels)
+        # Today's is estimated on the same levels, so that most of the noise cancels.
+        today = self._log_rarer(torch.zeros_like(rho[:1]), torch.zeros_like(nodes[:1, :1]), levels)
         today = today + self.log_weights[:, None]
         scale = torch.maximum(future.detach().amax((0, 2)), today.amax((0, 2)))[:, None]
         change = (future - scale).clamp_min(-100).exp() - (today - scale).clamp_min(-100).exp()

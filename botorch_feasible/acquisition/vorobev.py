@@ -6,7 +6,7 @@ from torch import Tensor
 from botorch_feasible.acquisition.base import LookAheadCriterion, significant
 from botorch_feasible.acquisition.faces import depths
 from botorch_feasible.numerics.tensors import as_level
-from botorch_feasible.numerics.verdicts import VERDICT_NODES, VerdictChange
+from botorch_feasible.numerics.verdicts import VerdictChange
 from botorch_feasible.numerics.vorobev import vorobev_level
 from botorch_feasible.problems import Problem
 
@@ -57,6 +57,3 @@ class qVorobevSUR(LookAheadCriterion):
         factor, log_scale = (part.squeeze(-1) for part in self._change(explained))
         reduction = (factor * (log_scale + self._log_scales).clamp(-100, 100).exp()).sum(-1)
         return reduction + _TIE_BREAK * explained.squeeze(-1) @ self._shares
-
-    def cost(self, q: int) -> int:
-        return super().cost(2 * VERDICT_NODES if self._change.is_band else q)

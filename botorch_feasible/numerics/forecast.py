@@ -12,7 +12,7 @@ from botorch_feasible.numerics.quadrature import log_sum, quasi_random
 from botorch_feasible.numerics.tensors import Stream, in_chunks
 
 # Draws for all boxes together, and the least and most for one: time against accuracy (about 1%).
-_BUDGET, _LEAST_DRAWS, _MOST_DRAWS = 2**15, 16, 1024
+_BUDGET, _LEAST_DRAWS, _MOST_DRAWS = 2**14, 16, 1024
 # The correlation is shrunk by this share, so that it has an inverse.
 _SHRINK = 1e-8
 # An estimate is raised to this share of (r^2 p (1 - p))^2, the size of the second-order term.

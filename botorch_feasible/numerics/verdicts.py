@@ -23,7 +23,7 @@ from botorch_feasible.numerics.normal import (
 from botorch_feasible.numerics.quadrature import legendre_rule, log_sum, normal_rule
 
 # Nodes per face: time against accuracy, which is about 1e-5 with these.
-VERDICT_NODES = 16
+_VERDICT_NODES = 16
 ENTROPY_NODES = 24
 # Standard deviations after which an integrand that falls like a normal density is left out.
 _REACH = 6.0
@@ -79,58 +79,66 @@ class VerdictChange:
     def __init__(self, depths: Tensor, level: float) -> None:
         self.level, self.quantile = level, NormalDist().inv_cdf(level)
         self.is_band = depths.shape[-1] == 2
+        #: The largest s^2 at which the future p can exceed the level: under 1 on a narrow band.
+        self.room = torch.ones_like(depths[:, :1])
         if self.is_band:
             depths = torch.minimum(depths, _OUT_OF_REACH - depths.flip(-1).clamp_max(0))
+            self.half = depths.sum(-1, keepdim=True).clamp_min(1 / FAR) / 2
+            self.room = (self.half / NormalDist().inv_cdf((1 + level) / 2)).square().clamp_max(1)
         inside, outside = log_verdicts(depths)
         verdict = inside - outside > math.log(level / (1 - level))
         #: Log of the chance that today's verdict is wrong.
         self.log_wrong = torch.where(verdict, outside, inside)
-        self.depths, self.sign = depths, 2 * verdict.to(depths.dtype) - 1
-        # A band's edges can meet and vanish, which no spline would follow.
-        if not self.is_band:
-            cost = len(depths) * VERDICT_NODES
-            self.curves = Curves(lambda r2: self._integrate(r2)[0] / r2.sqrt(), cost, depths.device)
+        self.depths, self.sign = depths.sort(-1).values, 2 * verdict.to(depths.dtype) - 1
+        # The curves run over the share of the room that is used, in which they are smooth.
+        self._factors = Curves(self._factor, depths.numel() * _VERDICT_NODES, depths.device)
+        if self.is_band:
+            self._edges = Curves(self._edge, len(depths), depths.device)
 
     def __call__(self, explained: Tensor) -> tuple[Tensor, Tensor]:
         """A factor and a logarithm: the drop is factor * exp(logarithm)."""
         if self.is_band:
-            return self._integrate(explained)
-        r, s = explained.sqrt(), (1 - explained).sqrt()
-        start = self.sign * (self.depths - s * self.quantile) / r
-        return self.curves(explained) * r, log_density(start.clamp_min(0))
+            used = (explained - (1 - self.room)) / self.room
+            used, possible = used.clamp(1e-100, 1 - 1e-15), used > 0
+            factor, edge = self._factors(used) * possible, self._edges(used)
+        else:
+            used, factor, edge = explained, self._factors(explained), self._edge(explained)
+        start = self.sign * (self.depths[:, :1] - edge) * explained.rsqrt()
+        return factor * used.sqrt(), log_density(start.clamp_min(0))
 
-    def _integrate(self, explained: Tensor) -> tuple[Tensor, Tensor]:
-        r, s = explained.sqrt(), (1 - explained).sqrt()
-        edge, length = torch.full_like(s, self.quantile), torch.full_like(s, FAR)
+    def _edge(self, used: Tensor) -> Tensor:
+        """The future mean's depth inside a face at which the future p equals the level."""
+        s = (self.room * (1 - used)).sqrt()
+        if not self.is_band:
+            return s * self.quantile
+        # Solve Phi(w - e) - Phi(-w - e) = level by Newton's method in e^2, which has a slope at 0.
+        w = self.half / s
+        e = (w - self.quantile).clamp_min(1e-8)
+        for _ in range(_NEWTON_STEPS):
+            mass = (cdf(w - e) - cdf(-w - e)).clamp_min(1e-300)
+            slope = -log_density(w - e).exp() * torch.expm1(-2 * w * e) / (2 * e * mass)
+            e = (e.square() + (mass / self.level).log() / slope).clamp_min(1e-16).sqrt()
+        return s * (w - e)
+
+    def _factor(self, used: Tensor) -> Tensor:
+        """The drop, over sqrt(used) times the largest density of Z that overturns the verdict."""
+        r, s = (1 - self.room + self.room * used).sqrt(), (self.room * (1 - used)).sqrt()
+        edge, length = self._edge(used), torch.full_like(s, FAR)
         if self.is_band:
-            half = self.depths.sum(-1, keepdim=True) / (2 * s)
-            reach = self._reach(half)
             # From outside, the overturning forecasts end at the band's middle.
-            edge, length = half - reach, torch.where(self.sign > 0, FAR, reach * s / r)
-        start = self.sign * (self.depths - s * edge) / r
+            length = torch.where(self.sign > 0, FAR, (self.half - edge).clamp_min(0) / r)
+        start = self.sign * (self.depths - edge) / r
         # The drop reaches 1 within a layer behind the edge; beyond it, only the mass is needed.
         layer = torch.minimum(length, (_REACH + abs(self.quantile)) * s / r)
-        nodes, weights, log_layer = normal_rule(start, layer, VERDICT_NODES)
-        depth = edge.unsqueeze(-1) - (self.sign * r / s).unsqueeze(-1) * nodes
-        future = cdf(depth) - cdf(depth - 2 * half.unsqueeze(-1)) if self.is_band else cdf(depth)
+        nodes, weights, log_layer = normal_rule(start, layer, _VERDICT_NODES)
+        depth = (edge / s).unsqueeze(-1) - (self.sign * r / s).unsqueeze(-1) * nodes
+        future = cdf(depth)
+        if self.is_band:
+            future = future - cdf(depth - (2 * self.half / s).unsqueeze(-1))
+        log_scale = log_density(start[..., :1].clamp_min(0))
         within = self.sign * ((1 - 2 * future) * weights).sum(-1)
-        log_beyond = log_normal_mass(start + layer, start + length)
-        log_scale = log_density(torch.minimum(start.clamp_min(0), start + length))
-        log_scale = log_scale.amax(-1, keepdim=True)
-        beyond = (log_beyond - log_scale).clamp_max(1).exp() * (length > layer)
-        factor = within * (log_layer - log_scale).clamp_max(0).exp() + beyond
-        return factor.sum(-1, keepdim=True), log_scale
-
-    def _reach(self, half: Tensor) -> Tensor:
-        """The e >= 0 with Phi(half - e) - Phi(-half - e) = level, or 0 where there is none."""
-        reach = (half - self.quantile).clamp_min(1e-8)
-        for step in range(_NEWTON_STEPS, 0, -1):
-            # Newton's method in e^2, where the mass has a slope even at 0. At the root, the last
-            # step alone carries the derivative.
-            with torch.set_grad_enabled(step == 1 and torch.is_grad_enabled()):
-                reach = reach.detach()
-                mass = (cdf(half - reach) - cdf(-half - reach)).clamp_min(1e-300)
-                slope = -log_density(half - reach).exp() * torch.expm1(-2 * half * reach) / reach
-                change = 2 * mass * (mass / self.level).log() / slope.detach().clamp_min(1e-100)
-                reach = (reach.square() + change).clamp_min(1e-16).sqrt()
-        return reach * (reach > 2e-8)
+        within = within * (log_layer - log_scale).clamp_max(0).exp()
+        beyond = (log_normal_mass(start + layer, start + length) - log_scale).clamp_max(1).exp()
+        # Very far out, the logarithms agree to their last digit and the layer holds all the mass.
+        beyond = beyond * (length > layer) * (start < _OUT_OF_REACH / layer)
+        return (within + beyond).sum(-1, keepdim=True) / used.sqrt()

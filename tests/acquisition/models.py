@@ -1,6 +1,8 @@
 """Stock models with fixed hyperparameters, and their futures by refitting from scratch."""
 
 import json
+import sys
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -9,6 +11,7 @@ from gpytorch.constraints import GreaterThan
 from gpytorch.kernels import MaternKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood, MultitaskGaussianLikelihood
 from scipy.stats import qmc
+from torch.overrides import TorchFunctionMode
 
 from botorch_feasible import acquisition
 from botorch_feasible.problems import FeasibleSet
@@ -83,6 +86,7 @@ def coregionalised(Y, covariance, noise):
     return model.eval()
 
 
+@cache
 def normal_draws(size, dim):
     return torch.special.ndtri(tensor(qmc.Sobol(dim, rng=1).random(size)))
 
@@ -113,3 +117,16 @@ class Refit:
         observed = mean + normal_draws(size, len(mean)) @ factor.T
         values = torch.cat([self.Y.flatten().expand(size, -1), observed], -1)
         return self._fit(torch.cat([X, batch]), values, at)
+
+
+class DeviceRules(TorchFunctionMode):
+    """Rejects, in this package's code, what would stall a GPU or land on the wrong device."""
+
+    waits = frozenset({"item", "tolist", "nonzero", "unique", "__bool__", "__float__", "__int__"})
+    factories = frozenset({"tensor", "as_tensor", "arange", "eye", "zeros", "ones", "rand", "full"})
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if sys._getframe(1).f_globals["__name__"].startswith("botorch_feasible"):
+            assert function.__name__ not in self.waits
+            assert function.__name__ not in self.factories or "device" in kwargs
+        return function(*args, **(kwargs or {}))

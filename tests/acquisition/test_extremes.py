@@ -14,6 +14,7 @@ from tests.acquisition.models import (
     LOOK_AHEAD,
     POINTS,
     POINTWISE,
+    DeviceRules,
     Refit,
     X,
     Y,
@@ -123,3 +124,20 @@ def test_memory_does_not_grow_with_the_candidates(criterion):
     assert saved < 10 * batch.numel()
     (gradient,) = torch.autograd.grad(values.sum(), batch)
     torch.testing.assert_close(gradient[-1:], value_and_gradient(value, batch[-1:].detach())[1])
+
+
+@pytest.mark.parametrize("region", [below(10), between(5, 15)])
+@pytest.mark.parametrize("criterion", ALL)
+def test_forward_never_waits_for_the_device(criterion, region):
+    value = build(criterion, single(), region, X_pending=CANDIDATES[0])
+    with DeviceRules():
+        assert value(CANDIDATES).isfinite().all()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("region", [below(10), between(5, 15)])
+@pytest.mark.parametrize("criterion", ALL)
+def test_cuda_matches_cpu(criterion, region):
+    on_cpu = value_and_gradient(build(criterion, single(), region), CANDIDATES)
+    on_cuda = value_and_gradient(build(criterion, single().cuda(), region), CANDIDATES.cuda())
+    torch.testing.assert_close(on_cuda, on_cpu, check_device=False, rtol=1e-5, atol=1e-6)

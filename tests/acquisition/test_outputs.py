@@ -19,6 +19,7 @@ from tests.acquisition.models import (
     LOOK_AHEAD,
     POINTS,
     POINTWISE,
+    DeviceRules,
     Refit,
     X,
     build,
@@ -60,21 +61,27 @@ KINDS = ["independent", "correlated", "correlated, with unequal noise"]
 def test_bernoulli_and_volume_variance(kind, batch):
     model, refit = model_and_refit(kind)
     points = POINTS[(POINTS - batch[0]).norm(dim=-1).argsort()[:12]]
-    means, covariance = refit.future(batch, points, 2048)
+    means, covariance = refit.future(batch, points, 4096)
     blocks = covariance.view(12, 3, 12, 3).diagonal(0, 0, 2).permute(2, 0, 1)
-    errors = torch.linalg.cholesky(blocks) @ normal_draws(2048, 3).T
-    p = torch.stack(
-        [
-            ((REGION.lower <= values) & (values <= REGION.upper)).all(-1).double().mean(-1)
-            for values in (
-                mean[:, None] + error.T
-                for mean, error in zip(means.view(-1, 12, 3).unbind(1), errors, strict=True)
-            )
-        ]
-    )
+    # Given the first two outputs, the third one's probability has a closed form.
+    factors, draws = torch.linalg.cholesky(blocks), normal_draws(256, 2)
+
+    def probability(mean, factor):
+        first, second, third = (mean[:, i, None] + draws @ factor[i, :2] for i in range(3))
+        chance = torch.special.ndtr((third + 0.3) / factor[2, 2])
+        return (chance * ((first < 0.1) & (second > -0.1) & (second < 0.3))).mean(-1)
+
+    p = torch.stack(list(map(probability, means.view(-1, 12, 3).unbind(1), factors)))
     for criterion, exact in [(qLogBernoulliSUR, p.var(1).mean()), (qLogVolumeSUR, p.mean(0).var())]:
         found = build(criterion, model, REGION, points)(batch).exp()
         assert found.item() == pytest.approx(exact.item(), rel=0.03)
+
+
+def vector_feasibility(mean, covariance, region, kappa):
+    values = mean + normal_draws(2**16, len(mean)) @ torch.linalg.cholesky(covariance).T
+    distance = torch.minimum((values - region.lower).abs(), (values - region.upper).abs())
+    closeness = (kappa - (distance / covariance.diag().sqrt()).amin(-1)).relu().mean()
+    return ((covariance.logdet() / (2 * len(mean))).exp() * closeness).item()
 
 
 @pytest.mark.parametrize("strength", [0.0, 0.6, 0.999])
@@ -84,14 +91,9 @@ def test_vector_expected_feasibility(p, tolerance, strength):
     region = between([-0.1] + [-inf] * (p - 1), torch.linspace(0.05, 0.3, p))
     model = coregionalised(outputs(p), covariance, noise)
     found = build(LogVectorExpectedFeasibility, model, region, kappa=0.8)(CANDIDATES[-3:]).exp()
-    draws = normal_draws(2**16, p)
     for design, value in zip(CANDIDATES[-3:], found, strict=True):
-        mean, posterior = Refit(outputs(p), covariance, noise).today(design)
-        values = mean + draws @ torch.linalg.cholesky(posterior).T
-        distance = torch.minimum((values - region.lower).abs(), (values - region.upper).abs())
-        closeness = (0.8 - (distance / posterior.diag().sqrt()).amin(-1)).relu().mean()
-        exact = (posterior.logdet() / (2 * p)).exp() * closeness
-        assert value.item() == pytest.approx(exact.item(), rel=tolerance)
+        exact = vector_feasibility(*Refit(outputs(p), covariance, noise).today(design), region, 0.8)
+        assert value.item() == pytest.approx(exact, rel=tolerance)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -140,3 +142,28 @@ def test_one_output_criteria_refuse_several(criterion):
 def test_a_region_of_other_size_than_the_model_is_refused():
     with pytest.raises(ValueError, match=r"(?s)(?=.*\b3\b)(?=.*\b1\b)"):
         build(LogExpectedFeasibility, model_and_refit("independent")[0], below(0))
+
+
+def test_correlated_outputs_with_a_common_share_are_tabulated(monkeypatch):
+    model, _ = model_and_refit("correlated")
+    tabulated = build(qLogBernoulliSUR, model, ~REGION, POINTS[:50])
+    monkeypatch.setattr(qLogBernoulliSUR, "_is_proportional", lambda *_: False)
+    direct = build(qLogBernoulliSUR, model, REGION, POINTS[:50])
+    assert tabulated.cost(1) < direct.cost(1) / 100
+    torch.testing.assert_close(tabulated(BATCHES), direct(BATCHES), rtol=0, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("criterion", JOINT)
+def test_forward_never_waits_for_the_device(criterion, kind):
+    value = build(criterion, model_and_refit(kind)[0], REGION, POINTS[:8], X_pending=BATCHES[0])
+    with DeviceRules():
+        assert value(CANDIDATES[:2]).isfinite().all()
+
+
+def test_pending_points_condition_the_vector_criterion():
+    model, refit = model_and_refit("correlated, with unequal noise")
+    design, pending = CANDIDATES[6], CANDIDATES[6] + 0.02
+    mean, covariance = refit.today(design)[0], refit.future(pending, design, 1)[1]
+    found = build(LogVectorExpectedFeasibility, model, REGION, X_pending=pending)(design).exp()
+    assert found.item() == pytest.approx(vector_feasibility(mean, covariance, REGION, 1), rel=0.015)
