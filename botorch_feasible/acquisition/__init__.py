@@ -11,6 +11,7 @@ from botorch_feasible.acquisition.pointwise import (
     LogTargetedMSE,
     PointwiseCriterion,
 )
+from botorch_feasible.acquisition.quantile import qLogQuantileSUR
 from botorch_feasible.acquisition.sur import (
     qLogBichonSUR,
     qLogEntropySUR,
@@ -36,6 +37,7 @@ __all__ = [
     "qLogIMSE",
     "qLogMEEM",
     "qLogMisclassificationSUR",
+    "qLogQuantileSUR",
     "qLogTargetedIMSE",
     "qLogVolumeSUR",
     "qVorobevSUR",
