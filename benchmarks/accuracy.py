@@ -5,13 +5,18 @@ design. Error is volume(estimate xor truth) / volume(truth); "misclassified" is 
 a share of the box. A row has 20 seeds, or 5 if a study takes over 15 s; the compressor has 3.
 """
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 from benchmarks.harness import Benchmark, Job, Result, median, percent, run_study, worst
+from botorch_feasible import Study
 from botorch_feasible import test_functions as cases
 
 # A component counts as found when the estimate holds this share of it.
 FOUND = 0.5
+# The two ways to pose tolerances race to this error, scored every few calls up to a limit.
+GOAL, EVERY, MOST_CALLS = 0.01, 5, 300
 
 
 @dataclass(frozen=True)
@@ -84,21 +89,42 @@ PUBLISHED = [
     Row("Catalyst", cases.Catalyst(), 100, 0.0025, "no public code"),
 ]
 FURTHER = [
-    Row("Corner, alpha 0.05", cases.CornerRisk(0.05), 60),
-    Row("Corner, alpha 1e-3", cases.CornerRisk(1e-3), 60, 0.02),
-    Row("Corner, alpha 1e-4", cases.CornerRisk(1e-4), 60, 0.02),
-    Row("Corner, alpha 0", cases.CornerRisk(0), 60, 0.02),
-    Row("Ball with tolerances", cases.ToleranceBall(), 40, 0.01),
-    Row("Ball with 8 inputs", cases.ToleranceBallTwin(), 40),
-    Row("Ball with 8 inputs", cases.ToleranceBallTwin(), 80),
+    Row("Corner, alpha 0.05", cases.CornerRisk(0.05), 40),
+    Row("Corner, alpha 1e-3", cases.CornerRisk(1e-3), 40, 0.02),
+    Row("Corner, alpha 1e-4", cases.CornerRisk(1e-4), 40, 0.02),
+    Row("Corner, alpha 0", cases.CornerRisk(0), 40, 0.02),
     Row("Log-scaled Branin", cases.LogBranin(), 30, 0.001),
     Row("Noisy Branin", cases.NoisyBranin(), 80, 0.05),
     Row("Failing Branin", cases.FailingBranin(), 60, 0.1),
 ]
+BALLS = {
+    "Ball with tolerances": cases.ToleranceBall(),
+    "Ball with 8 inputs": cases.ToleranceBallTwin(),
+}
 
 
-def main() -> None:
-    bench = Benchmark("accuracy", __doc__)
+def race(case: cases.Case, seed: int) -> Result:
+    study = Study(case.problem, seed=seed)
+    for calls in range(4 * EVERY, MOST_CALLS + 1, EVERY):
+        estimate = study.run(case.simulator, calls, tolerance=0, progress=False)
+        if cases.error(estimate, case) <= GOAL:
+            return {"calls": calls}
+    return {"calls": math.inf}
+
+
+def tolerances(bench: Benchmark) -> None:
+    results = bench.run(Job(name, partial(race, case), 5) for name, case in BALLS.items())
+    bench.report(
+        ["Problem", f"Median calls to {percent(GOAL)} error", "Worst seed", "Seeds"],
+        [
+            [name, median(runs, "calls"), worst(runs, "calls"), len(runs)]
+            for name, runs in results.items()
+        ],
+        "Tolerances: the target is half the calls of the same problem with 8 inputs",
+    )
+
+
+def accuracy(bench: Benchmark) -> None:
     results = bench.run(Job(row.key, row.run, row.seeds) for row in PUBLISHED + FURTHER)
     for title, rows in (("Accuracy", PUBLISHED), ("Further problems", FURTHER)):
         cells = [row.cells(results[row.key]) for row in rows if row.key in results]
@@ -116,6 +142,12 @@ def main() -> None:
         ],
         "Branin's three components",
     )
+
+
+def main() -> None:
+    bench = Benchmark("accuracy", __doc__)
+    accuracy(bench)
+    tolerances(bench)
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ class Curves(Listed):
 
     def encode(self, values: Tensor) -> Tensor:
         """Coordinates of `... x width` curves. A listed curve gets exactly its stored ones."""
-        reach = _ROUNDING_REACH * self._ruler()
+        reach = _ROUNDING_REACH * self.ruler()
 
         def project(rows: Tensor) -> Tensor:
             coordinates = (rows - self._mean) @ self._projection
@@ -122,9 +122,9 @@ class Curves(Listed):
         coordinates = in_chunks(project, rows, cost=len(self._mean), least=64)
         return coordinates.reshape(*values.shape[:-1], self.n_components).to(values)
 
-    def _ruler(self) -> Tensor:
+    def ruler(self) -> Tensor:
         # The coordinates share one unit, in which distance is that between the curves.
-        return super()._ruler()[:1]
+        return super().ruler()[:1]
 
 
 def _as_curves(values: Any) -> Tensor:

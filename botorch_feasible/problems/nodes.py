@@ -86,7 +86,7 @@ def make_nodes(sources: Sequence[Source], size: int, alpha: float | None) -> Nod
     if len(sources) == 1 and isinstance(first, Listed):
         return _from_list(first, size, alpha)
     if alpha == 0:
-        unit, weights = _extremes(size, dim)
+        unit, weights = extremes(size, dim)
     elif dim == 1:
         unit, weights = _cells(size, alpha)
     else:
@@ -111,7 +111,7 @@ def _from_list(source: Listed, size: int, alpha: float | None) -> Nodes:
     return Nodes(values[index], shares / shares.sum())
 
 
-def _extremes(size: int, dim: int) -> tuple[Tensor, Tensor]:
+def extremes(size: int, dim: int) -> tuple[Tensor, Tensor]:
     """Corners first, then points of the edges, faces and interior."""
     unit = (Stream(CPU, 0).sobol(size, dim) * (1 + 2 * _OVERHANG) - _OVERHANG).clamp(0, 1)
     count = min(2**dim, size // 2)

@@ -78,7 +78,7 @@ class Listed(Source):
 
     def nearest(self, coordinates: Tensor) -> Tensor:
         """Index of the listed row nearest to each of `... x m` coordinates, on the CPU."""
-        ruler = self._ruler()
+        ruler = self.ruler()
         listed = self._coordinates / ruler
         wanted = coordinates.detach().cpu().reshape(-1, listed.shape[1]) / ruler
 
@@ -87,7 +87,7 @@ class Listed(Source):
 
         return in_chunks(closest, wanted, cost=len(self)).reshape(coordinates.shape[:-1])
 
-    def _ruler(self) -> Tensor:
+    def ruler(self) -> Tensor:
         """The length that counts as 1 along each coordinate."""
         low, high = hull(self._coordinates)
         return high - low

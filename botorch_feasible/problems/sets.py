@@ -156,7 +156,14 @@ class Problem(Immutable):
 
     def joint(self) -> "FeasibleSet":
         """The feasible set in the box of all that a model sees."""
-        box, constraint, dim = self.input_space, self.constraint, self.dim
+        return self._feasible_set(self.input_space)
+
+    def on_designs(self) -> "FeasibleSet":
+        """The feasible set in the design box, for a model of the designs alone."""
+        return self._feasible_set(self.space)
+
+    def _feasible_set(self, box: Box) -> "FeasibleSet":
+        constraint, dim = self.constraint, self.dim
         return FeasibleSet(
             dict(zip(box.names, box.bounds.T, strict=True)),
             self.feasible,
