@@ -146,7 +146,7 @@ def survey(
     sigmas = _sigmas(ends)
     evidence = float(sigmas.min())
     log_doubt = masses.log() + torch.special.log_ndtr(-sigmas.abs().clamp(max=1e6))
-    kept, multiplicity = _thin((log_doubt - log_doubt.max()).exp() + 1e-200, size, stream)
+    kept, multiplicity = thinned((log_doubt - log_doubt.max()).exp() + 1e-200, size, stream)
     return Survey(
         belief.space.from_unit(points[kept]),
         masses[kept] * multiplicity,
@@ -162,7 +162,8 @@ def _interval(belief: Belief, unit: Tensor) -> Tensor:
     return belief.interval(belief.space.from_unit(unit))
 
 
-def _thin(importance: Tensor, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
+def thinned(importance: Tensor, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
+    """`size` indices drawn by their importance, and how many points each one stands for."""
     return thin(importance, size, 1 - stream.uniform(len(importance)))
 
 
@@ -174,7 +175,7 @@ def _band(
         count = len(descent.points)
         cloud = weigh(score, descent.points, stream, descent.level, precision)
         if len(cloud.points) >= count // 4:
-            kept, multiplicity = _thin(cloud.weights, 2 * count, stream)
+            kept, multiplicity = thinned(cloud.weights, 2 * count, stream)
             return cloud.points[kept], cloud.weights[kept] * multiplicity
     return descent.points, descent.weights
 
