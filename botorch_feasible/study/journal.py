@@ -85,7 +85,7 @@ class Journal:
                     apply(record)
             except (ValueError, TypeError, KeyError, OverflowError) as error:
                 raise ValueError(
-                    f"Cannot resume from {self.path}, line {number}: {_describe(error)} "
+                    f"Cannot resume from {self.path}, line {number}: {_describe(error)}. "
                     "The file was left as it is."
                 ) from None
         self.seed, self._cut, self._stamp, self._length = seed, cut, stamp, len(numbered)
@@ -148,8 +148,10 @@ def _is_cut_short(line: bytes, first: bool) -> bool:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
-        return "it is not valid JSON in UTF-8."
-    return f"the field {error} is missing." if isinstance(error, KeyError) else str(error)
+        return "it is not valid JSON in UTF-8"
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    return str(error).rstrip(".")
 
 
 def _difference(kind: str, journal: list[str], problem: list[str]) -> str:

@@ -106,6 +106,11 @@ class Study:
         return self._learner.model(self._ledger.data)
 
     @property
+    def history(self) -> list[tuple[int, float, float]]:
+        """Rough (calls, volume, expected error), as the stop rule or the progress bar saw them."""
+        return list(self._learner.history)
+
+    @property
     def stop_reason(self) -> str | None:
         """Why `run` ended: "converged", "empty" or "budget". A later result resets it to None."""
         reason, calls = self._stop
@@ -218,9 +223,12 @@ class Study:
     def _facts(self) -> dict[str, Any]:
         """Those that need no fit."""
         ledger = self._ledger
-        counts = {"calls": ledger, "failed": ledger.failures, "pending": ledger.pending}
-        facts: dict[str, Any] = {name: len(rows) for name, rows in counts.items()}
-        facts |= {"seed": self.seed, "stop_reason": self.stop_reason}
+        facts: dict[str, Any] = {"calls": len(ledger), "failed": len(ledger.failures)}
+        facts |= {
+            "pending": len(ledger.pending),
+            "seed": self.seed,
+            "stop_reason": self.stop_reason,
+        }
         return facts if self._journal is None else facts | {"path": str(self._journal.path)}
 
     def _new_learner(self) -> Learner:
