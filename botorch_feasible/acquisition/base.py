@@ -65,6 +65,10 @@ class Criterion(AcquisitionFunction):
         """Elements in the largest intermediate tensor that one batch of `q` points needs."""
         return q * self.width
 
+    def stand_in(self) -> "Criterion | None":
+        """A rough, much cheaper criterion by which to shortlist candidates, if this one is slow."""
+        return None
+
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
         """Sets the `m x D` inputs that are being simulated, and so need no second call."""
         if X_pending is not None:
@@ -76,6 +80,10 @@ class Criterion(AcquisitionFunction):
         """The values of `batch x q x D` candidates, of shape `batch` and in their precision."""
         if X.ndim < 2 or X.shape[-1] != self.width or X.shape[-2] == 0:
             raise ValueError(f"X must have shape batch x q x {self.width}, got {tuple(X.shape)}.")
+        if torch.is_inference_mode_enabled():
+            # What the first call caches must serve later calls that need gradients.
+            with torch.inference_mode(False), torch.no_grad():
+                return self.forward(X)
         shape = X.shape[:-2] or (1,)
         if X.numel() == 0:
             return X.new_zeros(shape)
@@ -89,7 +97,8 @@ class Criterion(AcquisitionFunction):
         else:
             values = torch.cat([_without_graph(self.evaluate, part) for part in U.split(size)])
         dtype = X.dtype if X.is_floating_point() else torch.float64
-        return values.clamp_min(torch.finfo(dtype).min).to(dtype).reshape(shape)
+        # The floor leaves room for a gradient, and for the squares that BoTorch's starts take.
+        return values.clamp_min(-(torch.finfo(dtype).max ** 0.45)).to(dtype).reshape(shape)
 
 
 class LookAheadCriterion(Criterion):

@@ -1,5 +1,6 @@
 """The default criterion: expected reduction of the integrated Bernoulli variance."""
 
+import copy
 from functools import cached_property
 
 import torch
@@ -71,6 +72,14 @@ class qLogBernoulliSUR(LookAheadCriterion):
 
     def cost(self, q: int) -> int:
         return max(super().cost(q), 0 if self._forecast is None else self._forecast.cost)
+
+    def stand_in(self) -> "qLogBernoulliSUR | None":
+        """For correlated outputs without a common r^2, the closed form for independent ones."""
+        if self._forecast is None:
+            return None
+        rough = copy.copy(self)
+        rough._forecast = None
+        return rough
 
     @cached_property
     def _log_masses(self) -> Tensor:

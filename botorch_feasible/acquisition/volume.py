@@ -1,5 +1,6 @@
 """Expected reduction of the variance of the set's volume."""
 
+import copy
 import math
 from functools import cached_property
 
@@ -20,6 +21,8 @@ from botorch_feasible.problems import Problem
 _SCALAR_NODES = 64
 # When it is several: the least, the most, and a budget over all points. They give 1 to 3%.
 _LEAST_NODES, _MOST_NODES, _BUDGET = 256, 2048, 2**18
+# Enough to rank candidates.
+_ROUGH_NODES = 32
 # Extra variance of the nodes, so that they reach rare events. It wastes nodes in many dimensions.
 _OVERDISPERSION = 5.0
 # When every point's rarer verdict is less likely than this, the nodes move into the tail.
@@ -52,6 +55,8 @@ class qLogVolumeSUR(LookAheadCriterion):
         super().__init__(model, problem, points, weights, X_pending, output=output)
         margin = self.margin
         self._outputs = uncertain_outputs(margin, self.weights)
+        count, k = self._outputs.shape
+        self._size = max(min(_BUDGET / (count * k**2), _MOST_NODES), _LEAST_NODES)
         self._lower, self._upper = (
             side.gather(-1, self._outputs).clamp(-FAR, FAR).unsqueeze(-2)
             for side in (margin.lower, margin.upper)
@@ -90,11 +95,15 @@ class qLogVolumeSUR(LookAheadCriterion):
     def cost(self, q: int) -> int:
         return self._outputs.numel() * _SCALAR_NODES * q
 
+    def stand_in(self) -> "qLogVolumeSUR":
+        """The same, on few nodes."""
+        rough = copy.copy(self)
+        rough._size = _ROUGH_NODES
+        return rough
+
     def _rule(self, dim: int) -> tuple[Tensor, Tensor, Tensor]:
         """Nodes for the standardised observation, their log weights, and levels for Genz."""
-        count, k = self._outputs.shape
-        size = max(min(_BUDGET / (count * k**2), _MOST_NODES), _LEAST_NODES, 4 * dim)
-        size = _SCALAR_NODES if dim == 1 else 2 ** round(math.log2(size))
+        size = _SCALAR_NODES if dim == 1 else 2 ** round(math.log2(max(self._size, 4 * dim)))
         levels = quasi_random(size, dim + 2 * self._outputs.shape[-1], self.belief.device)
         spread = math.sqrt(1 + _OVERDISPERSION / dim**1.5)
         normal = torch.special.ndtri(levels[:, :dim])

@@ -28,7 +28,6 @@ class Curves:
         cost: Elements that `function` needs for one share.
     """
 
-    @torch.inference_mode(False)
     @torch.no_grad()
     def __init__(
         self,

@@ -141,3 +141,19 @@ def test_cuda_matches_cpu(criterion, region):
     on_cpu = value_and_gradient(build(criterion, single(), region), CANDIDATES)
     on_cuda = value_and_gradient(build(criterion, single().cuda(), region), CANDIDATES.cuda())
     torch.testing.assert_close(on_cuda, on_cpu, check_device=False, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("criterion", ALL)
+def test_float32_survives_a_candidate_that_explains_nothing(criterion):
+    designs = torch.cat([X[:2], X[:2] + 1e-6, tensor([[9, 9], [1e3, 1e3]])]).float()
+    values, gradient = value_and_gradient(build(criterion, single(), below(10)), designs[:, None])
+    assert values.std().isfinite()
+    assert gradient.isfinite().all()
+
+
+@pytest.mark.parametrize("criterion", LOOK_AHEAD)
+def test_gradients_work_after_a_call_in_inference_mode(criterion):
+    value = build(criterion, single(), below(10))
+    with torch.inference_mode():
+        first = value(CANDIDATES.clone())
+    torch.testing.assert_close(value_and_gradient(value, CANDIDATES)[0], first)

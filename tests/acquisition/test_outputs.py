@@ -167,3 +167,10 @@ def test_pending_points_condition_the_vector_criterion():
     mean, covariance = refit.today(design)[0], refit.future(pending, design, 1)[1]
     found = build(LogVectorExpectedFeasibility, model, REGION, X_pending=pending)(design).exp()
     assert found.item() == pytest.approx(vector_feasibility(mean, covariance, REGION, 1), rel=0.015)
+
+
+@pytest.mark.parametrize("criterion", [qLogBernoulliSUR, qLogVolumeSUR])
+def test_the_stand_in_shortlists_the_best_candidate(criterion):
+    value = build(criterion, model_and_refit("correlated, with unequal noise")[0], REGION)
+    candidates = POINTS[:32, None]
+    assert value(candidates).argmax() in value.stand_in()(candidates).topk(4).indices
