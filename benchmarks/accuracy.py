@@ -16,7 +16,7 @@ from botorch_feasible import test_functions as cases
 # A component counts as found when the estimate holds this share of it.
 FOUND = 0.5
 # The two ways to pose tolerances race to this error, scored every few calls up to a limit.
-GOAL, EVERY, MOST_CALLS = 0.01, 5, 300
+GOAL, FIRST, EVERY, MOST_CALLS = 0.01, 25, 5, 300
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ BALLS = {
 
 def race(case: cases.Case, seed: int) -> Result:
     study = Study(case.problem, seed=seed)
-    for calls in range(4 * EVERY, MOST_CALLS + 1, EVERY):
+    for calls in range(FIRST, MOST_CALLS + 1, EVERY):
         estimate = study.run(case.simulator, calls, tolerance=0, progress=False)
         if cases.error(estimate, case) <= GOAL:
             return {"calls": calls}

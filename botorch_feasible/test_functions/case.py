@@ -35,11 +35,13 @@ class Case(ABC):
         output: if given, the set is that of this output's limits alone.
         small: whether the set is too small for plain Sobol points to measure.
         resolution: how many points measure it, which trades precision for time.
+        asked: how many of them an estimate is asked about, with the same trade.
     """
 
     output: int | None = field(default=None, kw_only=True, repr=False)
     small: ClassVar[bool] = False
     resolution: ClassVar[int] = 2**21
+    asked: ClassVar[int] = 2**15
 
     @abstractmethod
     def pose(self) -> Problem:
@@ -152,7 +154,8 @@ class Case(ABC):
 
 @cache
 def _truth(case: Case) -> LargeSet | SmallSet:
-    return (SmallSet if case.small else LargeSet)(case.margin, case.problem.space, case.resolution)
+    kind = SmallSet if case.small else LargeSet
+    return kind(case.margin, case.problem.space, case.resolution, case.asked)
 
 
 @cache

@@ -43,6 +43,7 @@ class CornerRisk(Case):
 class ToleranceBall(Case):
     """Four inputs, each made with a normal error, must land in a ball 95 times in 100."""
 
+    asked = 2**12  # with tolerances, an estimate is slow to judge a design
     _centre = (0.45, 0.5, 0.55, 0.5)
     _radius, _sd, _alpha = 0.4, 0.04, 0.05
 

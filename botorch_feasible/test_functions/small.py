@@ -25,7 +25,7 @@ def _cube(dim: int, low: float, high: float) -> dict[str, tuple[float, float]]:
 
 class _Small(Case):
     small = True
-    resolution = 2**17
+    resolution, asked = 2**17, 2**14
 
 
 class OTLCircuit(_Small):

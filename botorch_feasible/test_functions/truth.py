@@ -17,8 +17,6 @@ Margin = Callable[[Tensor], Tensor]
 
 # Points over the whole box, which find the window where a large set lies.
 _SURVEY = 2**14
-# How many points of a large set, and of a small one, an estimate is asked about.
-_ASKED_LARGE, _ASKED_SMALL = 2**15, 2**14
 # Particles to which a small set's mixture is fitted, and that are asked of an estimate.
 _PARTICLES = 2048
 # A small set's neighbourhood reaches this far, in its median depth. Wider is less precise.
@@ -41,7 +39,7 @@ class SetLike(Protocol):
 class LargeSet:
     """A set measured by Sobol points: `resolution` of them around it, and fewer elsewhere."""
 
-    def __init__(self, margin: Margin, space: Box, resolution: int) -> None:
+    def __init__(self, margin: Margin, space: Box, resolution: int, asked: int) -> None:
         self._margin, self._space = margin, space
         stream = Stream(CPU, 2)
         survey = stream.sobol(_SURVEY, space.dim)
@@ -55,7 +53,7 @@ class LargeSet:
         margins, window = margin(dense), float(self._width.prod())
         self._share = float((margins <= 0).double().mean())
         self.volume = self._share * window
-        kept, stands_for = _near_boundary(margins, _ASKED_LARGE)
+        kept, stands_for = _near_boundary(margins, asked)
         far = ((survey < low) | (survey > high)).any(-1)
         self._points = torch.cat([dense[kept], space.from_unit(survey[far])])
         self._inside = torch.cat([margins[kept], surveyed[far]]) <= 0
@@ -82,7 +80,7 @@ class SmallSet:
     What an estimate claims beyond that neighbourhood is measured by the estimate's own sample.
     """
 
-    def __init__(self, margin: Margin, space: Box, resolution: int) -> None:
+    def __init__(self, margin: Margin, space: Box, resolution: int, asked: int) -> None:
         def score(unit: Tensor) -> Tensor:
             return margin(space.from_unit(unit))
 
@@ -101,7 +99,7 @@ class SmallSet:
         draws, margins = draws[margins <= self._reach], margins[margins <= self._reach]
         weights = 1 / (resolution * in_chunks(mixture.density, draws, cost=space.dim))
         self.volume = float(weights[margins <= 0].sum())
-        kept, stands_for = _near_boundary(margins, _ASKED_SMALL)
+        kept, stands_for = _near_boundary(margins, asked)
         self._points, self._inside = space.from_unit(draws[kept]), margins[kept] <= 0
         self._weights = weights[kept] * stands_for
         self._weights *= self.volume / self._weights[self._inside].sum()
