@@ -1,34 +1,32 @@
 """What is known of a set."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import torch
 from botorch.models.model import Model
 from torch import Tensor
 
+from botorch_feasible.estimate import designs
 from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.estimate.caution import Caution
+from botorch_feasible.estimate.conservative import Conservative
+from botorch_feasible.estimate.estimators import Estimator, Vorobev
+from botorch_feasible.estimate.failure import FailureProbability, failure_probability
+from botorch_feasible.estimate.pictures import picture
+from botorch_feasible.estimate.provenance import Provenance
+from botorch_feasible.estimate.report import Report
+from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.inference import Belief
-from botorch_feasible.numerics.tensors import CPU, as_count, as_points
+from botorch_feasible.inference.gated import ungated
+from botorch_feasible.numerics.tensors import CPU, as_count, as_level, as_points
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.immutable import Immutable
 
-
-@dataclass(frozen=True, eq=False)
-class Provenance:
-    """The study behind an estimate.
-
-    Attributes:
-        inputs, outputs: the calls, as a model sees them; a failed call's outputs are NaN.
-        n_initial: how many of them made the initial design.
-        stop_reason: why its run ended, if it has.
-    """
-
-    inputs: Tensor
-    outputs: Tensor
-    n_initial: int
-    stop_reason: str | None
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Estimate(Immutable):
@@ -44,63 +42,167 @@ class Estimate(Immutable):
     """
 
     problem: Problem
+    _estimator: Estimator
     _assessment: Assessment
     _provenance: Provenance | None
 
     def __init__(
         self, model: Model, problem: Problem, *, output: int | str | None = None, seed: int = 0
     ) -> None:
-        self._adopt(Assessment(Belief.of(model, problem, output), as_count(seed, "seed", 0)), None)
+        assessment = Assessment(Belief.of(model, problem, output), as_count(seed, "seed", 0))
+        self._adopt(Estimator(assessment), None)
 
     @classmethod
     def of(cls, assessment: Assessment, provenance: Provenance) -> "Estimate":
-        estimate = cls.__new__(cls)
-        estimate._adopt(assessment, provenance)
-        return estimate
-
-    def _adopt(self, assessment: Assessment, provenance: Provenance | None) -> None:
-        self._set(problem=assessment.coarse.problem, _assessment=assessment, _provenance=provenance)
+        """The estimate of a study."""
+        return cls.__new__(cls)._adopt(Estimator(assessment), provenance)
 
     def contains(self, x: Any) -> Tensor:
         """Whether each of `... x d` designs is in the estimate. None outside the box is."""
-        return self._at(x, self._assessment.belief.contains)
+        return self._at(x, self._estimator.contains)
 
     def probability(self, x: Any) -> Tensor:
         """The posterior probability that each of `... x d` designs is in the true set."""
         return self._at(x, self._assessment.belief.probability)
 
+    def failure_probability(self, x: Any, level: float = 0.95) -> FailureProbability:
+        """P(f(x, S) not in feasible) at `... x d` designs of a `QuantileSet`, within the box.
+
+        Returns:
+            Its posterior `mean` and `sd`, and `lower` and `upper` ends that hold it at `level`.
+        """
+        level, belief = as_level(level), ungated(self._assessment.belief)
+        if not belief.space.contains(as_points(x, "x", self.problem.dim, belief.device)).all():
+            raise ValueError("x must lie within the bounds: the model knows nothing beyond them.")
+        fields = self._at(x, lambda rows: failure_probability(belief, rows, level), allowed=False)
+        return FailureProbability(*fields.unbind(-1))
+
     @property
     def volume(self) -> float:
         """The share of the design box, to about 5%; 0.0 if no design is found."""
-        return self._assessment.cloud.volume
+        return self._estimator.cloud.volume
 
     @property
     def expected_error(self) -> float:
         """The expected misclassified volume over `volume`, the nodes' error included."""
-        return self._assessment.expected_error
+        return self._estimator.expected_error
 
-    def sample(self, n: int, seed: int = 0) -> Tensor:
-        """`n x d` designs, uniform in the estimate. The same seed gives the same designs."""
-        n, assessment = as_count(n, "n"), self._assessment
-        if self.volume == 0:
-            raise ValueError("The estimate is empty, so there is no design to sample.")
-        with torch.no_grad():
-            unit = assessment.cloud.sample(n, assessment.stream(4, as_count(seed, "seed", 0)))
-        return assessment.coarse.space.from_unit(unit).cpu()
+    @property
+    def deviation(self) -> float:
+        """The expected misclassified share of the box: for `vorobev()`, the Vorob'ev deviation."""
+        return self._estimator.deviation
+
+    @property
+    def level(self) -> float | None:
+        """The least probability in `vorobev()`, or the level of `conservative()`; else None."""
+        return self._estimator.level
 
     @torch.no_grad()
-    def _at(self, x: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
-        """A function of allowed designs, which is zero at all others."""
-        belief = self._assessment.coarse
-        designs = as_points(x, "x", self.problem.dim, belief.device)
-        rows = designs.reshape(-1, self.problem.dim)
-        valid = belief.space.contains(rows)
-        valid[valid.clone()] = self.problem.allowed(rows[valid])
-        # With no valid design, the box's corner gives the result its type.
-        values = function(rows[valid] if valid.any() else belief.space.bounds[:1])
-        result = values.new_zeros(len(rows))
-        result[valid] = values
-        return result.view(designs.shape[:-1]).to(x.device if isinstance(x, Tensor) else CPU)
+    def sample(self, n: int, seed: int = 0) -> Tensor:
+        """`n x d` designs, uniform in the estimate. The same seed gives the same designs."""
+        n, stream = as_count(n, "n"), self._assessment.stream(4, as_count(seed, "seed", 0))
+        if self.volume == 0:
+            raise ValueError("The estimate is empty, so there is no design to sample.")
+        unit = self._estimator.cloud.sample(n, stream)
+        return self._assessment.coarse.space.from_unit(unit).cpu()
+
+    def vorobev(self) -> "Estimate":
+        """The Vorob'ev expectation: the likeliest designs, up to the set's expected volume."""
+        return self._by(Vorobev(self._assessment))
+
+    def conservative(self, level: float = 0.95) -> "Estimate":
+        """A part of the estimate that is wholly in the true set with probability `level`.
+
+        It is empty if the data support no such promise.
+        """
+        return self._by(Conservative(self._caution(level)))
+
+    @torch.no_grad()
+    def nearest(self) -> designs.Nearest:
+        """The design that comes nearest to the specification, and by how much it misses."""
+        return designs.nearest(self._assessment)
+
+    @torch.no_grad()
+    def safest(self, objective: designs.Objective | None = None, level: float = 0.95) -> Tensor:
+        """The d values of the design that is deepest in the set, the model's doubt counted.
+
+        Args:
+            objective: a cheap function from an `n x d` tensor of designs to n costs. With it,
+                the result is the design of least cost.
+            level: the least probability with which the result is in the true set.
+
+        Raises:
+            ValueError: if no design is known to be in the set with that probability.
+        """
+        if objective is None:
+            return designs.safest(self._caution(level))
+        if not callable(objective):
+            raise TypeError(f"objective must be a function of n x d designs, got {objective!r}.")
+        return designs.cheapest(self._caution(level), objective)
+
+    @torch.no_grad()
+    def box(self, level: float = 0.95) -> Tensor:
+        """The `2 x d` bounds of a large box that is wholly in the true set with that probability.
+
+        Raises:
+            ValueError: if the data support no such box.
+        """
+        return designs.box(self._caution(level))
+
+    @torch.no_grad()
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        inputs: Sequence[str | int] | None = None,
+        through: Any = None,
+    ) -> "Figure":
+        """A map of the set if it has one or two inputs, else a corner plot zoomed to it.
+
+        Args:
+            ax: where to draw; by default in a new figure.
+            inputs: names or indices of the design inputs to show.
+            through: a design, for a map of the slice through it along one or two `inputs`.
+        """
+        return picture(self._estimator, self._provenance, ax, inputs, through)
 
     def __repr__(self) -> str:
         return f"Estimate(volume={self.volume:.3g}, expected_error={self.expected_error:.3g})"
+
+    def __str__(self) -> str:
+        return self._report.text()
+
+    def _repr_html_(self) -> str:
+        return self._report.html()
+
+    def _adopt(self, estimator: Estimator, provenance: Provenance | None) -> "Estimate":
+        self._set(_estimator=estimator, _assessment=estimator.assessment, _provenance=provenance)
+        self._set(problem=estimator.assessment.coarse.problem)
+        return self
+
+    def _by(self, estimator: Estimator) -> "Estimate":
+        return Estimate.__new__(Estimate)._adopt(estimator, self._provenance)
+
+    def _caution(self, level: float) -> Caution:
+        return Caution(self._assessment, as_level(level))
+
+    @cached_property
+    @torch.no_grad()
+    def _report(self) -> Report:
+        return summarise(self._estimator, self._provenance)
+
+    @torch.no_grad()
+    def _at(self, x: Any, function: Callable[[Tensor], Tensor], allowed: bool = True) -> Tensor:
+        """A function of designs that is zero outside the box, and at any but `allowed` ones."""
+        belief = self._assessment.coarse
+        points = as_points(x, "x", self.problem.dim, belief.device)
+        rows = points.reshape(-1, self.problem.dim)
+        valid = belief.space.contains(rows)
+        if allowed:
+            valid[valid.clone()] = self.problem.allowed(rows[valid])
+        # With no valid design, the box's corner gives the result its type.
+        values = function(rows[valid] if valid.any() else belief.space.bounds[:1])
+        result = values.new_zeros(len(rows), *values.shape[1:])
+        result[valid] = values
+        result = result.view(points.shape[:-1] + values.shape[1:])
+        return result.to(x.device if isinstance(x, Tensor) else CPU)

@@ -15,8 +15,10 @@ from torch import Tensor
 
 from botorch_feasible.inference.functionals import Functionals
 from botorch_feasible.models.process import mix, readouts
+from botorch_feasible.numerics.linalg import jittered_cholesky
 from botorch_feasible.numerics.normal import log_normal_mass, log_normal_tails
 from botorch_feasible.numerics.orthant import log_box_probabilities
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Region
 
 
@@ -91,6 +93,14 @@ class Margin:
         open_side = limit.isinf()
         return torch.where(open_side, limit, (limit.where(~open_side, 0.0) - self.mean) / self.sd)
 
+    def depth(self, errors: Tensor | float = 0.0) -> Tensor:
+        """Standard deviations to the nearest face, negative outside the set.
+
+        With `... x N x k` standardised `errors`, that of the components so moved.
+        """
+        inner = torch.minimum(errors - self.lower, self.upper - errors).amin(-1)
+        return -inner if self.region.complement else inner
+
     def log_probability(self) -> tuple[Tensor, Tensor]:
         """Logs of the N probabilities of being in the set, and of being out of it."""
         if self.correlation is not None:
@@ -124,6 +134,15 @@ class Margin:
             for part, readout in zip(self._parts, self._readouts, strict=True)
         )
         return sum(terms, start=self.mean.new_zeros(()))
+
+    def draw(self, count: int, stream: Stream) -> Tensor:
+        """`count x N x k` draws of the errors, in standard deviations, joint over the designs."""
+        errors = []
+        for part in self._parts:
+            covariance = part.joint_covariance().flatten(2).flatten(0, 1)
+            root = jittered_cholesky(covariance, part.process.floor)
+            errors.append((stream.normal(count, len(root)) @ root.T).view(count, len(self), -1))
+        return mix(torch.cat(errors, dim=-1), self._mixing) / self.sd
 
     def __len__(self) -> int:
         return len(self.mean)

@@ -54,6 +54,11 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         other._pool = pool, slip
         return other
 
+    @property
+    def finest(self) -> "QuantileBelief":
+        """The belief on all the nodes that back this one."""
+        return self if self._pool is None else self._pool[0]
+
     def violations(self, designs: Tensor) -> Tensor:
         """`N x M` violations of the posterior mean, positive where a node fails."""
         return self.faces.violation(self.grid.mean(designs))

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.estimate import Provenance
+from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.inference import Belief
 from botorch_feasible.models import ProcessModel, Surrogate
 from botorch_feasible.models.failures import fit_failures

@@ -1,0 +1,194 @@
+"""How far to keep from the boundary, so that a whole set is right with a stated probability.
+
+A design's *depth* is the number of standard deviations between its margin and the boundary. The
+*wary set* of a width holds the designs that are at least so deep. A promise about all of them at
+once needs a larger width than one about each, and by how much depends on how the model's errors
+are correlated along the boundary. Joint posterior paths tell.
+
+Where calls fail is known from a classifier, whose Gaussian law doubts even the calls that
+succeeded. Joint paths of it would leave nothing, so it is held to the level design by design.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TypeVar
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.estimate.search import draw
+from botorch_feasible.inference import Belief, QuantileBelief
+from botorch_feasible.inference.faces import Faces
+from botorch_feasible.inference.gated import ungated
+from botorch_feasible.inference.joint import capacity, margin_falls, quantile_falls
+from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.sampling import Cloud
+from botorch_feasible.sampling.cloud import find, weigh
+from botorch_feasible.sampling.doubt import on_cube
+
+Shape = TypeVar("Shape")
+
+# Joint paths: a width is then good to about 0.05 at level 0.95.
+_PATHS = 2048
+# A quantile of the paths is read where at least so many lie beyond it, and extrapolated further.
+_TAIL = 20
+# The shallowest designs, which are always drawn, and those that are drawn with their nodes.
+_SHALLOWEST, _WITH_NODES = 32, 96
+# A width this near the least that holds is accepted; and the most widths that are tried.
+_TOLERANCE, _TRIALS = 0.15, 7
+# A cushion widens by at most this factor: models are seldom more overconfident than that.
+_MOST_CUSHION = 3.0
+# A wary set with this share of the plug-in set is measured on that one's points.
+_REUSED = 0.3
+# Particles that start the search for a smaller one.
+_STARTERS = 1024
+
+
+class Caution:
+    """The wary sets for promises at `level`. Designs are `N x d`, in the user's units."""
+
+    def __init__(self, assessment: Assessment, level: float) -> None:
+        self.assessment, self.belief, self.level = assessment, assessment.belief, level
+        self._limits, self._gate = ungated(self.belief), assessment.gate
+
+    def depth(self, designs: Tensor) -> Tensor:
+        """Negative too where calls may fail."""
+        depth = _depth(self._limits, designs)
+        if self._gate is None:
+            return depth
+        clearance = _depth(self._gate, designs) - gate_width(self.level)
+        return depth.where(clearance >= 0, clearance.minimum(depth))
+
+    def shortfall(self, designs: Tensor, width: float) -> Tensor:
+        """At most 0 on the wary set. It is in spreads of the outputs, so smoother than `depth`."""
+        shortfall = _shortfall(self._limits, designs, width)
+        if self._gate is None:
+            return shortfall
+        return shortfall.maximum(_shortfall(self._gate, designs, gate_width(self.level)))
+
+    def value(self, designs: Tensor, width: float) -> Tensor:
+        """`shortfall`, made positive wherever the plug-in estimate says no."""
+        shortfall = self.shortfall(designs, width)
+        return shortfall.where(self.belief.contains(designs), shortfall.clamp_min(1e-300))
+
+    @cached_property
+    def depths(self) -> Tensor:
+        """Of the plug-in cloud's points."""
+        points = self.assessment.cloud.points
+        return self.depth(self.belief.space.from_unit(points)) if len(points) else points[:, 0]
+
+    def cloud(self, width: float) -> Cloud:
+        """Weighted points of the wary set."""
+        whole, score = self.assessment.cloud, on_cube(self.belief, partial(self.value, width=width))
+        kept = self.depths >= width
+        if whole.weights[kept].sum() >= _REUSED * whole.volume:
+            return Cloud(score, whole.points[kept], whole.weights[kept])
+        stream = self.assessment.stream(8)
+        # Observations make narrow peaks of depth, which a search by `value` would not climb.
+        deeper = on_cube(self.belief, lambda designs: width - self.depth(designs))
+        particles = find(deeper, (draw(whole, _STARTERS, stream), whole.volume), stream)
+        return weigh(score, particles, stream)
+
+    def cushioned(self, width: float, share: float) -> float:
+        """A larger width, in case the model is overconfident, that costs `share` of the set."""
+        if share == 0 or not (counted := self.depths >= 0).any():
+            return width
+        depths, order = self.depths[counted].sort()
+        weights = self.assessment.cloud.weights[counted][order]
+        affordable = depths[(weights.cumsum(0) < share * weights.sum()).sum()]
+        return min(max(float(affordable), width), _MOST_CUSHION * width)
+
+    def calibrate(
+        self, build: Callable[[float], tuple[Shape, Tensor] | None], cushion: float = 0.0
+    ) -> tuple[Shape, float] | None:
+        """The largest of a family of shapes that is wholly in the set at `level`.
+
+        Args:
+            build: from a width to a shape in that wary set and the designs at which it would
+                first fail; None if it finds no shape.
+            cushion: the share of the set that may be spent on being safer than asked.
+
+        Returns:
+            The shape and its width, or None if none holds.
+        """
+        least = low = lone_width(self.level)
+        high, best, width = math.inf, None, self.cushioned(least + 1, cushion)
+        for trial in range(_TRIALS):
+            built = build(width)
+            needed = low if built is None else max(least, self._needed(built[1], width))
+            if needed > width:
+                low = width
+            else:
+                high, best = width, best if built is None else (built[0], width)
+                if built is not None and width <= self.cushioned(needed, cushion) + _TOLERANCE:
+                    break
+            if high - low < _TOLERANCE:
+                break
+            # The needed width is noisy, so each miss aims further beyond it.
+            width = self.cushioned(needed, cushion) + (trial + 1) * _TOLERANCE / 2
+            if built is None or not low < width < high:
+                width = (low + high) / 2
+        return best
+
+    def _needed(self, designs: Tensor, width: float) -> float:
+        """The width at which these designs of the wary set of `width` would hold together."""
+        belief, level, stream = self._limits, self.level, self.assessment.stream(9)
+        depths, order = _depth(belief, designs).sort()
+        count = min(len(designs), capacity(belief))
+        shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
+        drawn = torch.cat([torch.arange(count - len(shuffled), device=belief.device), shuffled])
+        designs, slack = designs[order[drawn]], (depths[drawn] - width).clamp_min(0)
+        falls = margin_falls(belief, designs, _PATHS, stream) - slack
+        needed = _worst(falls, level)
+        # What three quarters of the designs add to the first, those never drawn may add again.
+        unseen = needed - _worst(falls[:, : max(_SHALLOWEST, count // 4)], level)
+        if isinstance(belief, QuantileBelief):
+            few = slice(_WITH_NODES)
+            exact = quantile_falls(belief, designs[few], _PATHS, stream) - slack[few]
+            needed += max(0.0, _worst(exact, level) - _worst(falls[:, few], level))
+        return (needed + unseen) * self._node_factor
+
+    @cached_property
+    def _node_factor(self) -> float:
+        """By how much the error of the nodes widens that of the model."""
+        assessment = self.assessment
+        moved = assessment.node_error * assessment.cloud.volume
+        return math.hypot(1, moved / max(assessment.misclassified, 1e-300)) if moved else 1.0
+
+
+def lone_width(level: float) -> float:
+    """The width that one design needs by itself. A wary set never exceeds the plug-in one."""
+    return max(0.0, float(ndtri(level)))
+
+
+def gate_width(level: float) -> float:
+    """The width kept from the region where calls fail, which may take half the risk."""
+    return lone_width((1 + level) / 2)
+
+
+def _worst(falls: Tensor, level: float) -> float:
+    """The `level` quantile, over the paths, of the largest of their `S x N` falls."""
+    resolved = min(level, 1 - _TAIL / len(falls))
+    return float(falls.amax(-1).quantile(resolved)) + float(ndtri(level) - ndtri(resolved))
+
+
+def _depth(belief: Belief, designs: Tensor) -> Tensor:
+    return _chunked(lambda part: belief.margin(part).depth(), belief, designs)
+
+
+def _shortfall(belief: Belief, designs: Tensor, width: float) -> Tensor:
+    spread = belief.kriging.spread
+
+    def wary(part: Tensor) -> Tensor:
+        margin = belief.margin(part)
+        faces = Faces(margin.region, spread[: margin.mean.shape[-1]])
+        return faces.interval(margin.mean, width * margin.sd)[:, 1]
+
+    return _chunked(wary, belief, designs) / (spread * belief.faces.rate).mean()
+
+
+def _chunked(function: Callable[[Tensor], Tensor], belief: Belief, designs: Tensor) -> Tensor:
+    return in_chunks(function, designs, cost=belief.kriging.count, least=512)

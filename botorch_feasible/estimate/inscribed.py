@@ -1,0 +1,198 @@
+"""The largest box inside a set of the unit cube, by cutting planes.
+
+A box is `2 x d` bounds, and a *probe* is a place in it, in shares of its sides. The volume is
+maximised with a few probes kept in the set. Those at which the result sticks out most join them,
+and so on. Every box that is kept has first been shrunk until no probe sticks out.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, minimize
+from torch import Tensor
+
+from botorch_feasible.estimate.search import bisect
+from botorch_feasible.numerics.tensors import as_float64
+from botorch_feasible.problems.nodes import extremes
+from botorch_feasible.sampling.walk import Score
+
+# Probes for the cheap known constraint, for the model's last word, and for the model on the way.
+_MANY, _THOROUGH, _FEW = 2**14, 2048, 256
+# The worst probes climb by these shares of a side, and the very worst become cuts.
+_CLIMBERS, _CLIMBS, _CUTS = 24, (1.0, 0.4, 0.15, 0.06, 0.02), 8
+# The most rounds of cuts, and the gain in log volume under which they end.
+_ROUNDS, _GAIN = 12, 0.01
+# Steps of the optimiser in a round, and the most times that a box is shrunk.
+_STEPS, _SHRINKS = 20, 9
+# The share of its size by which a box keeps clear, so that the next probe does not stick out.
+_CLEARANCE = 1e-3
+# Separate parts of the set that are tried.
+_STARTS = 4
+
+
+class Inscriber:
+    """Boxes in {shortfall <= 0 and allowed}.
+
+    Args:
+        shortfall: a differentiable function of `N x d` points.
+        allowed: a cheap yes or no.
+        points: `N x d`, spread over the set.
+    """
+
+    def __init__(
+        self, shortfall: Score, allowed: Callable[[Tensor], Tensor], points: Tensor
+    ) -> None:
+        self._shortfall, self._allowed, self._points = shortfall, allowed, points
+        self._scale = points.std(0, correction=0).clamp_min(1e-9)
+        self._lattice = extremes(_MANY, points.shape[1])[0].to(points)
+
+    def largest(self) -> tuple[Tensor, Tensor] | None:
+        """The box, and points of it that include its most exposed; None if no box fits."""
+        starts = self._points[self._shortfall(self._points).argsort()]
+        boxes: list[Tensor | None] = []
+        while len(starts) and len(boxes) < _STARTS:
+            around = torch.stack([starts[0] - 2 * self._scale, starts[0] + 2 * self._scale])
+            first = self._shrunk(around.clamp(0, 1), starts[0], _FEW)
+            boxes.append(None if first is None else self._grown(first))
+            # A point that is in sight of this start would grow into the same box.
+            hidden = ~self._holds(starts.lerp(starts[0], 1 / 3))
+            starts = starts[hidden & ~self._holds(starts.lerp(starts[0], 2 / 3))]
+        best = max((box for box in boxes if box is not None), key=_log_volume, default=None)
+        if best is None or (box := self._shrunk(best, best.mean(0), _THOROUGH)) is None:
+            return None
+        return box, _at(box, torch.cat([self._worst(box, _FEW), self._probes(_THOROUGH)]))
+
+    def _holds(self, unit: Tensor) -> Tensor:
+        return (self._shortfall(unit) <= 0) & self._allowed(unit)
+
+    def _probes(self, count: int) -> Tensor:
+        """Corners, and at least as many points of the edges, faces and interior."""
+        return torch.cat([self._lattice[: count // 2], self._lattice[-count // 2 :]])
+
+    def _worst(self, box: Tensor, count: int) -> Tensor:
+        """The probes with the largest shortfall, worst first."""
+        probes = self._probes(count)
+        probes = probes[self._shortfall(_at(box, probes)).topk(_CLIMBERS).indices]
+        values, slopes = self._with_gradient(_at(box, probes))
+        for step in _CLIMBS:
+            moved = (probes + step * slopes.sign()).clamp(0, 1)
+            following, turned = self._with_gradient(_at(box, moved))
+            better = (following > values)[:, None]
+            probes, slopes = moved.where(better, probes), turned.where(better, slopes)
+            values = torch.maximum(values, following)
+        return probes[values.argsort(descending=True)]
+
+    def _forbidden(self, box: Tensor) -> Tensor:
+        return self._lattice[~self._allowed(_at(box, self._lattice))]
+
+    def _with_gradient(self, unit: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            unit = unit.detach().requires_grad_()
+            values = self._shortfall(unit)
+            return values.detach(), torch.autograd.grad(values.sum(), unit)[0].nan_to_num()
+
+    def _shrunk(self, box: Tensor, centre: Tensor, count: int) -> Tensor | None:
+        """The box, drawn towards `centre` until no probe sticks out; None if that fails."""
+        for attempt in range(_SHRINKS):
+            worst, forbidden = self._worst(box, count), self._forbidden(box)
+
+            def fits(flat: Tensor, worst: Tensor = worst, forbidden: Tensor = forbidden) -> Tensor:
+                trial = flat.view(2, -1)
+                holds = self._holds(_at(trial, worst)).all()
+                return (holds & self._allowed(_at(trial, forbidden)).all())[None]
+
+            if fits(box):
+                return box
+            box = bisect(fits, centre.repeat(2)[None], box.view(1, -1))[0].view(2, -1)
+            box = box.lerp(centre, _CLEARANCE * 2**attempt)
+            if not (box[0] < box[1]).all():
+                break
+        return None
+
+    def _grown(self, best: Tensor) -> Tensor:
+        trial, probes, planes = best, best[:0], best.new_zeros(0, best.shape[1] + 1)
+        for _ in range(_ROUNDS):
+            worst = self._worst(trial, _FEW).round(decimals=2)
+            # Climbers often meet, and a cut that is repeated makes the optimiser's step singular.
+            fresh = ~(worst[:, None] == worst).all(-1).tril(-1).any(-1)
+            probes = torch.cat([probes, worst[fresh][:_CUTS]]).unique(dim=0)
+            planes = torch.cat([planes, self._tangents(trial, best.mean(0))])
+            trial = self._optimum(best, probes, planes)
+            settled = _log_volume(trial) < _log_volume(best) + _GAIN
+            shrunk = self._shrunk(trial, best.mean(0), _FEW)
+            # Of two equal boxes the newer is better: it has not been drawn off the cube's faces.
+            if shrunk is not None and _log_volume(shrunk) > _log_volume(best) - _GAIN:
+                best = shrunk
+            if settled:
+                break
+        return best
+
+    def _tangents(self, box: Tensor, centre: Tensor) -> Tensor:
+        """Rows (n, c) of planes n.x <= c that touch the known constraint where it cuts the box."""
+        forbidden, dim = self._forbidden(box), len(centre)
+        rays = _at(box, forbidden[:: max(1, len(forbidden) // _CUTS)]) - centre
+        nudges = 1e-4 * (box[1] - box[0])
+        ends = 1.5 * (rays[:, None] + torch.cat([nudges.new_zeros(1, dim), nudges.diag()]))
+        ends = ends.view(-1, dim)
+        if len(ends) == 0:
+            return centre.new_zeros(0, dim + 1)
+        crossings = bisect(self._allowed, centre.expand_as(ends), centre + ends, halvings=30)[1]
+        # The gauge, a ray's length over its allowed part, is 1 on the constraint and homogeneous.
+        gauge = (ends.norm(dim=-1) / (crossings - centre).norm(dim=-1) / 1.5).view(-1, dim + 1)
+        normals = (gauge[:, 1:] - gauge[:, :1]) / nudges
+        return torch.cat([normals, 1 + normals @ centre[:, None]], dim=-1)
+
+    def _optimum(self, start: Tensor, probes: Tensor, planes: Tensor) -> Tensor:
+        """The largest box near `start` with the probes in the set, and within the planes."""
+        sides, normals = (start[1] - start[0]).maximum(self._scale), planes[:, :-1]
+        facing = torch.cat([normals.clamp(max=0), normals.clamp(min=0)], dim=-1)
+        shares, last = torch.cat([1 - probes, probes], dim=-1), {}
+        slopes = self._with_gradient(_at(start, probes))[1]
+        unit = (slopes * sides).norm(dim=-1).clamp_min(1e-12)
+
+        def box_of(step: np.ndarray) -> Tensor:
+            return start + as_float64(step, "step", start.device).view(2, -1) * sides
+
+        def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+            lengths = (box_of(step).diff(dim=0) / sides).clamp_min(1e-9)
+            return -float(lengths.log().sum()), _flat(1 / torch.cat([lengths, -lengths]))
+
+        def room(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # SciPy asks for the values and the Jacobian one after the other.
+            if step.tobytes() not in last:
+                box = box_of(step)
+                values, slopes = self._with_gradient(_at(box, probes))
+                excess = torch.cat([values / unit, facing @ box.view(-1) - planes[:, -1]])
+                jacobian = torch.cat([shares * (slopes / unit[:, None]).repeat(1, 2), facing])
+                last[step.tobytes()] = (
+                    _flat(-excess - _CLEARANCE),
+                    (-jacobian * sides.repeat(2)).cpu().numpy(),
+                )
+            return last[step.tobytes()]
+
+        # The model is trusted near the start only: a side moves by at most its length.
+        low, high = (-start / sides).clamp_min(-1), ((1 - start) / sides).clamp_max(1)
+        step = minimize(
+            loss,
+            np.zeros(start.numel()),
+            jac=True,
+            method="SLSQP",
+            bounds=Bounds(_flat(low), _flat(high)),
+            constraints={"type": "ineq", "fun": lambda s: room(s)[0], "jac": lambda s: room(s)[1]},
+            options={"maxiter": _STEPS, "ftol": _GAIN / 10},
+        ).x
+        box = box_of(step).clamp(0, 1)
+        return box if (box[0] < box[1]).all() else start
+
+
+def _at(box: Tensor, probes: Tensor) -> Tensor:
+    return box[0].lerp(box[1], probes)
+
+
+def _log_volume(box: Tensor) -> float:
+    return float((box[1] - box[0]).log().sum())
+
+
+def _flat(tensor: Tensor) -> np.ndarray:
+    return tensor.reshape(-1).cpu().numpy()

@@ -1,0 +1,162 @@
+"""The picture that suits an estimate, and the arrays that it needs."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_feasible import plots
+from botorch_feasible.estimate.designs import nearest
+from botorch_feasible.estimate.estimators import Estimator
+from botorch_feasible.estimate.provenance import Provenance
+from botorch_feasible.inference import Belief
+from botorch_feasible.inference.gated import ungated
+from botorch_feasible.numerics.tensors import as_count, as_points
+from botorch_feasible.problems import Problem, QuantileSet
+from botorch_feasible.problems.box import Box
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Grid points along each axis of a curve and of a map; fewer where each needs sample paths.
+_FINE, _COARSE = {1: 801, 2: 161}, {1: 401, 2: 61}
+# A map zooms in on an input of which the set spans less than this share.
+_NARROW = 0.15
+# The room around the set, as a share of its extent: in a map, and in a corner plot.
+_MAP_ROOM, _CORNER_ROOM = 0.5, 0.04
+_DESIGNS = 1500
+# A slice's title lists the other inputs, if they are no more than this.
+_LISTED = 6
+
+
+def picture(
+    estimator: Estimator,
+    provenance: Provenance | None,
+    ax: "Axes | None",
+    inputs: Any,
+    through: Any,
+) -> "Figure":
+    """See `Estimate.plot`."""
+    assessment, space = estimator.assessment, estimator.assessment.coarse.space
+    columns, volume = _columns(assessment.coarse.problem, inputs), estimator.cloud.volume
+    title = f"{estimator.title}: " + (f"{volume:.2g} of the box" if volume else "no design found")
+    if through is not None:
+        design = as_points(through, "through", space.dim, space.bounds.device)
+        if design.numel() != space.dim or not space.contains(design).all():
+            raise ValueError("through must be one design within the bounds.")
+        if inputs is not None and len(columns) > 2:
+            raise ValueError(f"A slice shows one or two inputs, but inputs has {len(columns)}.")
+        return _slice(estimator, columns[:2], design.reshape(-1), title, ax)
+    if len(columns) == space.dim <= 2:
+        axes = _axes(space, _map_window(estimator, None), columns)
+        field = _field(estimator, axes, columns, space.bounds[0])
+        return plots.membership(axes, field, _calls(provenance, columns), title, ax)
+    if volume == 0:
+        title += "; the slice through the nearest"
+        return _slice(
+            estimator, columns[:2], nearest(assessment).design.to(space.bounds), title, ax
+        )
+    designs = space.from_unit(estimator.cloud.sample(_DESIGNS, assessment.stream(14)))
+    axes = _axes(space, _padded(estimator.extent, _CORNER_ROOM), columns)
+    title += "\nprojections of designs drawn from it"
+    return plots.corner(axes, designs[:, columns].cpu().numpy(), title, ax)
+
+
+def _columns(problem: Problem, inputs: Any) -> list[int]:
+    if inputs is None:
+        return list(range(problem.dim))
+    given = [inputs] if isinstance(inputs, str | int) else list(inputs)
+    names = {name: i for i, name in enumerate(problem.names)}
+    columns = [
+        names.get(i, problem.dim) if isinstance(i, str) else as_count(i, "inputs", 0) for i in given
+    ]
+    if not columns or max(columns) >= problem.dim or len(set(columns)) < len(columns):
+        raise ValueError(
+            f"inputs must be distinct names or indices of {list(problem.names)}, got {given}."
+        )
+    return columns
+
+
+def _slice(
+    estimator: Estimator, columns: list[int], design: Tensor, title: str, ax: "Axes | None"
+) -> "Figure":
+    space = estimator.assessment.coarse.space
+    axes = _axes(space, _map_window(estimator, space.to_unit(design)), columns)
+    fixed = [f"{space.names[j]}={design[j]:.4g}" for j in range(space.dim) if j not in columns]
+    if fixed:
+        where = ", ".join(fixed) if len(fixed) <= _LISTED else f"{len(fixed)} other inputs fixed"
+        title += "\n" + textwrap.fill(f"at {where}", 60)
+    marked = {"design": design[None, columns].cpu().numpy()}
+    return plots.membership(axes, _field(estimator, axes, columns, design), marked, title, ax)
+
+
+def _map_window(estimator: Estimator, unit: Tensor | None) -> Tensor:
+    """The part of the cube to show: all of it, but for inputs in which the set is narrow."""
+    space = estimator.assessment.coarse.space
+    whole = space.to_unit(space.bounds)
+    if estimator.cloud.volume == 0:
+        return whole
+    low, high = estimator.extent
+    if unit is not None:
+        low, high = low.minimum(unit), high.maximum(unit)
+    return _padded(torch.stack([low, high]), _MAP_ROOM).where(high - low < _NARROW, whole)
+
+
+def _padded(window: Tensor, share: float) -> Tensor:
+    room = share * (window[1] - window[0]).clamp_min(1e-12)
+    return torch.stack([window[0] - room, window[1] + room]).clamp(0, 1)
+
+
+def _axes(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
+    low, high = space.from_unit(window).tolist()
+    return [plots.Axis(space.names[j], low[j], high[j], j in space.logged) for j in columns]
+
+
+def _field(
+    estimator: Estimator, axes: Sequence[plots.Axis], columns: list[int], design: Tensor
+) -> plots.Field:
+    belief = estimator.assessment.belief
+    problem, fine = belief.problem, _FINE[len(axes)]
+    coarse = _COARSE[len(axes)] if isinstance(problem, QuantileSet) else fine
+
+    def on_grid(function: Callable[[Tensor], Tensor], size: int) -> np.ndarray:
+        mesh = torch.meshgrid([design.new_tensor(a.grid(size)) for a in axes], indexing="ij")
+        designs = design.repeat(size ** len(axes), 1)
+        designs[:, columns] = torch.stack(mesh, dim=-1).flatten(0, -2)
+        return function(designs).view(mesh[0].shape).cpu().numpy()
+
+    def value(designs: Tensor) -> Tensor:
+        values = estimator.value(designs)
+        return values.where(problem.allowed(designs), values.abs() + 1e-300)
+
+    limits = {
+        problem.output_names[output]: on_grid(_alone(belief, output).value, fine)
+        for output in belief.outputs * (len(belief.outputs) > 1)
+    }
+    return plots.Field(
+        on_grid(lambda designs: belief.probability(designs) * problem.allowed(designs), coarse),
+        on_grid(value, fine if estimator.effort == 1 else coarse),
+        limits,
+    )
+
+
+def _alone(belief: Belief, output: int) -> Belief:
+    """The belief about one output's limits."""
+    problem = belief.problem.with_feasible(belief.problem.feasible.only(output))
+    return type(ungated(belief))(belief.whole_kriging, problem)
+
+
+def _calls(provenance: Provenance | None, columns: list[int]) -> dict[str, np.ndarray]:
+    if provenance is None:
+        return {}
+    rows, failed = provenance.inputs[:, columns].cpu().numpy(), provenance.failed.cpu().numpy()
+    initial = np.arange(len(rows)) < provenance.n_initial
+    return {
+        "initial": rows[initial & ~failed],
+        "chosen": rows[~initial & ~failed],
+        "failed": rows[failed],
+    }

@@ -1,0 +1,101 @@
+"""Searches in and around a set of the unit cube, which need no gradient."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.sampling import Cloud
+from botorch_feasible.sampling.walk import Score, residual_resample
+
+# A ray is this many differences of two points long, so that most leave the set.
+_REACH = 4.0
+# Halvings of a ray: its crossing is then known to a few thousandths of the set's width.
+_HALVINGS = 10
+# Members move towards this best share of a population. Less is faster, and greedier.
+_ELITE = 0.2
+# Members of a population, and its generations: so many, more for each input, and the most.
+MEMBERS, _GENERATIONS, _PER_INPUT, _MOST_GENERATIONS = 48, 30, 8, 150
+
+
+def draw(cloud: Cloud, size: int, stream: Stream) -> Tensor:
+    """`size` of the cloud's own points, by weight and in no order. They may repeat."""
+    return cloud.points[residual_resample(cloud.weights, size, stream)[stream.permutation(size)]]
+
+
+def bisect(
+    holds: Callable[[Tensor], Tensor], inner: Tensor, outer: Tensor, halvings: int = _HALVINGS
+) -> tuple[Tensor, Tensor]:
+    """Closer `N x d` ends of segments, where `holds` is true at `inner` and false at `outer`."""
+    for _ in range(halvings):
+        middle = (inner + outer) / 2
+        held = holds(middle)[:, None]
+        inner, outer = middle.where(held, inner), outer.where(held, middle)
+    return inner, outer
+
+
+def rim(cloud: Cloud, size: int, stream: Stream) -> tuple[Tensor, Tensor, Tensor]:
+    """Where `size` random rays leave the set.
+
+    Returns:
+        Points just inside the boundary, their partners just outside it, and the ends of the
+        rays that stayed in the set, most of which lie on the cube's faces.
+    """
+    start, first, second = draw(cloud, 3 * size, stream).chunk(3)
+    end = (start + _REACH * (first - second)).clamp(0, 1)
+    left = cloud.score(end) > cloud.level
+    if not left.any():
+        return end[:0], end[:0], end
+    return *bisect(lambda unit: cloud.score(unit) <= cloud.level, start[left], end[left]), end[
+        ~left
+    ]
+
+
+def evolve(
+    cost: Score, population: Tensor, stream: Stream, effort: float = 1.0
+) -> tuple[Tensor, Tensor]:
+    """Differential evolution of G populations side by side (Zhang and Sanderson, 2009).
+
+    Args:
+        cost: from `G x P x d` points to `G x P` values to minimise; infinite where barred.
+        effort: scales the number of generations, for a costly function.
+
+    Returns:
+        The populations and their costs, each with its best member first.
+    """
+    (groups, size, dim), costs = population.shape, cost(population)
+    generations = int(effort * min(_GENERATIONS + _PER_INPUT * dim, _MOST_GENERATIONS))
+
+    def among(index: Tensor) -> Tensor:
+        return population.take_along_dim(index[..., None], dim=1)
+
+    for _ in range(generations):
+        elite = costs.argsort().gather(1, stream.integers(int(_ELITE * size) + 1, groups, size))
+        first, second = stream.integers(size, 2, groups, size)
+        step = among(elite) - population + among(first) - among(second)
+        trial = (population + (0.3 + 0.7 * stream.uniform(groups, size, 1)) * step).clamp(0, 1)
+        tried = cost(trial)
+        population = trial.where((tried < costs)[..., None], population)
+        costs = torch.minimum(tried, costs)
+    costs, order = costs.sort()
+    return among(order), costs
+
+
+def extent(cloud: Cloud, stream: Stream, effort: float) -> Tensor:
+    """The `2 x d` bounds of the set. A sample alone falls well short of its tips."""
+    dim = cloud.points.shape[1]
+    axes = torch.eye(dim, dtype=torch.float64, device=stream.device)
+    directions = torch.cat([axes, -axes])
+
+    def cost(unit: Tensor) -> Tensor:
+        outside = cloud.score(unit.flatten(0, 1)).view(unit.shape[:2]) > cloud.level
+        return (unit * directions[:, None]).sum(-1).masked_fill(outside, torch.inf)
+
+    foremost = (directions @ cloud.points.T).topk(
+        min(MEMBERS // 2, len(cloud.points)), largest=False
+    )
+    # The foremost points were in the set when the cloud was weighed, whatever rounding says now.
+    reached = evolve(cost, cloud.points[foremost.indices], stream, effort)[1][:, 0]
+    low, high = reached.minimum(foremost.values[:, 0]).chunk(2)
+    return torch.stack([low, -high])

@@ -1,0 +1,129 @@
+"""An estimate in an engineer's words: how large, how well known, what binds, and where it lies."""
+
+import math
+
+from botorch_feasible.estimate.designs import Nearest, nearest
+from botorch_feasible.estimate.estimators import Estimator
+from botorch_feasible.estimate.limits import boundary_shares, face_labels
+from botorch_feasible.estimate.provenance import Provenance
+from botorch_feasible.estimate.report import Report
+from botorch_feasible.problems import MeanSet, Problem, QuantileSet
+
+# Above this expected error, the reader is told not to act on the estimate.
+_ROUGH = 0.25
+# A set that no ray leaves, and that measures at least this much, is called the whole box.
+_WHOLE = 0.95
+
+_ENDINGS = {
+    "converged": "converged: the expected error stayed under the tolerance",
+    "empty": "the run stopped because the model is sure that no design qualifies",
+    "budget": "the run ended because its budget was spent",
+    None: "no run has ended on these data",
+}
+
+Facts = list[tuple[str, str]]
+
+
+def summarise(estimator: Estimator, provenance: Provenance | None) -> Report:
+    problem = estimator.assessment.coarse.problem
+    title = f"{estimator.title} of a {type(problem).__name__}"
+    facts = [("Specification", _specification(problem))]
+    calls = [] if provenance is None else _calls(estimator, provenance)
+    if estimator.cloud.volume > 0:
+        caption = (
+            "Extent of each input in the set. This is a projection, not a safe box: see box()."
+        )
+        return Report(title, facts + _found(estimator) + calls, caption, _extents(estimator))
+    if estimator.assessment.cloud.volume > 0:
+        reason = "0: no design is known well enough. The plain estimate is not empty."
+        return Report(title, [*facts, ("Volume", reason), *calls])
+    best = nearest(estimator.assessment)
+    values = [f"{value:.5g}" for value in best.design.tolist()]
+    table = [("input", "value"), *zip(problem.names, values, strict=True)]
+    facts += _empty(estimator, best, provenance)
+    return Report(title, facts + calls, "The design that comes nearest, from nearest():", table)
+
+
+def _specification(problem: Problem) -> str:
+    limits = (" or " if problem.feasible.complement else " and ").join(face_labels(problem))
+    if isinstance(problem, QuantileSet):
+        if problem.alpha == 0:
+            return f"{limits}, in the worst case"
+        return f"{limits}, with probability at least {100 * (1 - problem.alpha):.10g}%"
+    return f"{limits}, on average" if isinstance(problem, MeanSet) else limits
+
+
+def _found(estimator: Estimator) -> Facts:
+    assessment, volume = estimator.assessment, estimator.cloud.volume
+    shares, error = boundary_shares(estimator), estimator.expected_error
+    if not shares and volume >= _WHOLE:
+        size = "the whole design box"
+    elif volume >= 1e-3:
+        size = f"{_percent(volume)} of the design box"
+    else:
+        size = f"{volume:.2g} of the design box, or 1 design in {float(f'{1 / volume:.2g}'):,.0f}"
+    if assessment.coarse.space.logged:
+        size += ", with log-scaled inputs measured in logs"
+    known = f"{_percent(error)} of that volume is wrongly in or out"
+    if assessment.node_error > error / 10:
+        known += f", {_percent(assessment.node_error)} from sampling the uncertain inputs"
+    if error > _ROUGH and estimator.level is None:
+        known += ". The set is only roughly known: run more simulations before acting on it."
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    binding = [f"{label} ({_percent(share)})" for label, share in ranked if share > 0]
+    binds = f"{', '.join(binding)}, by share of the boundary" if binding else "none"
+    facts = [("Volume", size), ("Expected error", known), ("Binding limits", binds)]
+    if idle := [label for label, share in shares.items() if share == 0]:
+        facts.append(("Not binding", ", ".join(idle)))
+    return facts
+
+
+def _empty(estimator: Estimator, best: Nearest, provenance: Provenance | None) -> Facts:
+    assessment = estimator.assessment
+    if provenance is not None and provenance.stop_reason == "empty":
+        verdict = "0: the set is empty. No design qualifies; by the model, none exists."
+    else:
+        verdict = "0: no design has been found yet. There may still be one; more calls can tell."
+    limit = f"the limit {best.limit:g} on {best.output}"
+    if best.miss > 0:
+        miss = f"misses {limit} by {best.miss:.3g}"
+    elif assessment.gate is not None:
+        miss = f"meets {limit}, but lies where calls fail"
+    else:
+        miss = f"meets {limit} by {-best.miss:.3g}, in a region too small to measure"
+    chance = float(assessment.belief.probability(best.design[None].to(assessment.belief.device)))
+    odds = f"a probability of {_percent(chance)}" if chance >= 1e-3 else "a probability under 0.1%"
+    return [("Volume", verdict), ("Nearest design", f"{miss}; it is in the set with {odds}")]
+
+
+def _calls(estimator: Estimator, provenance: Provenance) -> Facts:
+    facts = [("Calls", f"{len(provenance.inputs)}; {_ENDINGS[provenance.stop_reason]}")]
+    if failed := int(provenance.failed.sum()):
+        effect = (
+            "they look like accidents, so no design is left out for them"
+            if estimator.assessment.gate is None
+            else "the region where calls fail is left out of the set"
+        )
+        facts.append(("Failed calls", f"{failed}; {effect}"))
+    if estimator.cloud.volume > 0:
+        unknown = "the figures trust the model: a small part far from every call can be missed"
+        facts.append(("Left unknown", unknown))
+    return facts
+
+
+def _extents(estimator: Estimator) -> list[tuple[str, ...]]:
+    space = estimator.assessment.coarse.space
+    ends, bounds = space.from_unit(estimator.extent).T.tolist(), space.bounds.T.tolist()
+    table: list[tuple[str, ...]] = [("input", "from", "to", "design box")]
+    for name, (low, high), (least, most) in zip(space.names, ends, bounds, strict=True):
+        # Enough digits to tell the ends of a narrow range apart.
+        relative = (high - low) / max(abs(low), abs(high), 1e-300)
+        digits = min(12, 3 + math.ceil(-math.log10(min(0.5, max(relative, 1e-12)))))
+        table.append((name, f"{low:.{digits}g}", f"{high:.{digits}g}", f"{least:g} to {most:g}"))
+    return table
+
+
+def _percent(share: float) -> str:
+    if share < 1e-5:
+        return "under 0.001%"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{100 * share:,.0f}%"

@@ -1,0 +1,73 @@
+"""What all the pictures share: colours, axes, and text that stays text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# From the palette of Okabe and Ito, which readers with any colour vision can tell apart.
+BLUE, ORANGE, RED, GREEN, PURPLE = "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7"
+# A user's name is never typeset, whatever signs it holds.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A named input, and the range of it that is shown."""
+
+    name: str
+    low: float
+    high: float
+    log: bool = False
+
+    def grid(self, size: int) -> np.ndarray:
+        return (np.geomspace if self.log else np.linspace)(self.low, self.high, size)
+
+    def apply(self, ax: "Axes", side: Literal["x", "y"], labelled: bool = True) -> None:
+        ax.set(**{f"{side}scale": "log" if self.log else "linear"})
+        ax.set(**{f"{side}lim": (self.low, self.high)})
+        if not self.log:
+            ax.ticklabel_format(axis=side, useOffset=False)
+        if labelled:
+            getattr(ax, f"set_{side}label")(self.name, **PLAIN)
+        else:
+            ax.tick_params(axis=side, which="both", labelbottom=False, labelleft=False)
+            getattr(ax, f"{side}axis").get_offset_text().set_visible(False)
+
+
+def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axes"]:
+    """The user's axes and their figure, or new ones."""
+    from matplotlib import pyplot
+
+    if ax is None:
+        return pyplot.subplots(figsize=size, layout="constrained")
+    if not isinstance(ax, pyplot.Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}.")
+    figure: Any = ax.figure
+    return figure.figure, ax  # the root, if the axes are in a subfigure
+
+
+def legend(ax: "Axes", entries: Sequence[tuple[Any, str]]) -> None:
+    """Under the axes, where it hides nothing."""
+    from matplotlib.transforms import offset_copy
+
+    if not entries:
+        return
+    # Matplotlib reads meaning into a label's leading underscore, so the text is set afterwards.
+    box = ax.legend(
+        [handle for handle, _ in entries],
+        ["-"] * len(entries),
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points"),
+        ncols=min(len(entries), 4),
+        fontsize="small",
+        frameon=False,
+    )
+    for text, (_, label) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=label, **PLAIN)
