@@ -7,7 +7,6 @@ so it must also predict each output about as well as the output's own GP does.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -21,6 +20,10 @@ from botorch_feasible.models.selection import Memory, choose, chosen
 from botorch_feasible.models.training import TrainingData
 from botorch_feasible.problems import Box
 
+# Observations per output under which outputs look correlated by chance.
+LEAST_PER_OUTPUT = 3
+# A combination of the outputs that varies less than this, relatively, is taken to be constant.
+_DEPENDENT = 1e-6
 # Outputs whose own kernels are tried as the shared one; each try costs n^3.
 _TRIED = 3
 
@@ -87,12 +90,21 @@ def _score(likelihood: Likelihood, hypothesis: Hypothesis, theta: Tensor) -> Ten
 def _shared_kernel(
     data: TrainingData, space: Box, families: Sequence[Family], restricted: bool, memory: Memory
 ) -> tuple[Hypothesis, Tensor]:
-    # A constant output is likelier the flatter the kernel, without limit.
-    varying = (data.Y[0] != data.Y).any(0)
-    if varying.any():
-        data = replace(data, Y=data.Y[:, varying], Yvar=data.Yvar[:, varying])
-    likelihood = data.likelihood(space, restricted, thinned=True)
-    best, memory["icm"] = choose(likelihood, families, memory.get("icm", {}))
+    # The likelihood is the same for any basis of the outputs, but has no maximum if B is singular:
+    # constant or repeated outputs, and those that the data are too few for, are left out.
+    basis, sizes, _ = torch.linalg.svd((data.Y - data.centre) / data.spread, full_matrices=False)
+    rank = max(1, min(int((sizes > _DEPENDENT * sizes[0]).sum()), len(basis) // LEAST_PER_OUTPUT))
+    reduced = TrainingData(data.X, (basis * sizes)[:, :rank], data.Yvar[:, :rank])
+
+    def best_for(part: TrainingData, key: str) -> Hypothesis:
+        likelihood = part.likelihood(space, restricted, thinned=True)
+        best, memory[key] = choose(likelihood, families, memory.get(key, {}))
+        return best
+
+    best = best_for(reduced, "icm")
+    # Outputs of different shapes pass for noisy ones, unless their main component is asked alone.
+    if best.noisy and not best_for(reduced.output(0), "main component").noisy:
+        best = chosen({h: fit for h, fit in memory["icm"].items() if not h.noisy})[0]
     return best, memory["icm"][best].theta
 
 

@@ -21,6 +21,8 @@ from botorch_feasible.problems import Box
 _NEAR = 0.95
 # Nats by which a link must beat the output's own GP: correlated outputs slow the criteria.
 _EVIDENCE = 6.0
+# With more outputs than this, the criteria's integrals over them cost ten times as much.
+_MOST_OUTPUTS = 3
 # A difference under this share of the output's spread is rounding error.
 _ROUNDING = 1e-12
 
@@ -52,6 +54,8 @@ def supported_links(
     Args:
         fit: fits one output, and leaves its fits in `memory` under the key that it is given.
     """
+    if len(separate) > _MOST_OUTPUTS:
+        return None
     standard = (data.Y - data.centre) / data.spread
     correlation = standard.T @ standard / len(standard)
     models, mixing = list(separate), torch.ones_like(data.spread).diag()

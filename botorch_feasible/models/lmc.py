@@ -14,15 +14,15 @@ from botorch_feasible.models.coregional import LMC, ICMKernel, LMCKernel, spheri
 from botorch_feasible.models.families import Family, Parameter
 from botorch_feasible.models.gp import InterpolatingGP
 from botorch_feasible.models.kernels import FamilyKernel, centred
-from botorch_feasible.models.likelihood import least_nugget
+from botorch_feasible.models.likelihood import least_nugget, prior_of
 from botorch_feasible.models.training import TrainingData
 from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.optimize import ascend
 from botorch_feasible.problems import Box
 
 # The logarithm of a standardised output's scale in one term, and an angle of B.
-_SCALE = Parameter(-16.0, 14.0, 0.0, 10.0)
-_ANGLE = Parameter(-math.pi, 2 * math.pi, math.pi / 2, 10.0)
+_SCALE = Parameter(-16.0, 14.0, 0.0, 0.0, 10.0)
+_ANGLE = Parameter(-math.pi, 2 * math.pi, math.pi / 2, 0.0, 10.0)
 # An output's first scale in the terms that suit it less; at 0 its angles would have no gradient.
 _ASIDE = 0.1
 # The most evaluations of the likelihood, and the gain in nats of a step that ends the ascent.
@@ -89,17 +89,18 @@ class DenseLikelihood:
 
     def maximise(self, start: Tensor) -> Tensor:
         """The parameters that ascent reaches from `start`."""
-        table = [[p.low, p.high, p.centre, p.spread] for part in self._parts for p in part]
-        limits = start.new_tensor(table).T
+        priors = [prior_of(tuple(part), start.device) for part in self._parts]
+        bounds, centre = (torch.cat([prior[i] for prior in priors], dim=-1) for i in (0, 1))
+        precision = torch.block_diag(*(prior[2] for prior in priors))
 
         def log_posterior(parameters: Tensor) -> Tensor:
-            pull = ((parameters - limits[2]) / limits[3]).square().sum() / 2
-            return -self.solve(parameters)[0] - pull
+            offset = parameters - centre
+            return -self.solve(parameters)[0] - offset @ precision @ offset / 2
 
-        start = start.clamp(limits[0], limits[1])
+        start = start.clamp(bounds[0], bounds[1])
         while not self.solve(start)[0].isfinite() and self.floor < 1:
             self.floor *= 10
-        return ascend(log_posterior, start, limits[:2], _STEPS, _FLAT)
+        return ascend(log_posterior, start, bounds, _STEPS, _FLAT)
 
 
 def fit_lmc(

@@ -54,11 +54,19 @@ class ProcessPosterior(GPyTorchPosterior):
         pairs = zip(processes, self._readouts, strict=True)
         self._floor = torch.stack([p.floor * a.square().sum(-1) for p, a in pairs]).sum(0)
 
+    @property
+    def device(self) -> torch.device:
+        return self._X.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._X.dtype
+
     @cached_property
     def mean(self) -> Tensor:
-        shape = self._X.shape[-2]
+        count = self._X.shape[-2]
         means = [
-            process.mean(process.prior.features(self._X)).unflatten(-1, (shape, readout.shape[1]))
+            process.mean(process.prior.features(self._X)).unflatten(-1, (count, readout.shape[1]))
             for process, readout in zip(self._processes, self._readouts, strict=True)
         ]
         return mix(torch.cat(means, dim=-1), self._mixing)

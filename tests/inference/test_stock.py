@@ -74,6 +74,12 @@ def test_a_model_that_has_predicted_with_gradients_is_read(name):
     assert_close(Kriging.of(model).mean(POINTS), mean)
 
 
+def test_data_that_came_from_a_differentiable_function_are_read():
+    inputs = X.clone().requires_grad_() * 1
+    model = SingleTaskGP(inputs, Y + 0 * inputs[:, :1], input_transform=Normalize(3))
+    assert_close(Kriging.of(model).mean(POINTS), margin(single(input_transform=Normalize(3))).mean)
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_float32_is_read_in_float64(training):
     def model(X, Y):
@@ -157,3 +163,10 @@ def test_what_cannot_be_treated_exactly_is_refused_by_name(make, part):
     model = make()
     with pytest.raises(TypeError, match=part):
         Kriging.of(model)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", ["warp", "sum", "outputs", "tasks, some", "kronecker"])
+def test_cuda_agrees_with_cpu(name):
+    cpu, cuda = margin(build(name)), margin(build(name).to("cuda"), POINTS.cuda())
+    assert_close((cuda.mean, cuda.sd), (cpu.mean, cpu.sd), check_device=False)

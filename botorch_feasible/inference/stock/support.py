@@ -1,7 +1,7 @@
 """Which stock models can be treated exactly. Any other is refused, with the part at fault."""
 
 import copy
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 from botorch.models import KroneckerMultiTaskGP, MultiTaskGP, SingleTaskGP
@@ -46,9 +46,7 @@ def checked_copy(model: ExactGP) -> ExactGP:
     """A private copy of an exact GP, in float64 and eval mode."""
     _check_kind(model)
     _check_parts(model)
-    # What a posterior has cached is not needed, and cannot be copied while it has a gradient.
-    caches = (vars(module).get("_memoize_cache") for module in model.modules())
-    model = copy.deepcopy(model, {id(cache): {} for cache in caches if cache is not None})
+    model = copy.deepcopy(model, _stand_ins(model))
     model.to(torch.float64).eval().requires_grad_(False)
     rows = first_input(model).expand(2, -1)
     if model.transform_inputs(rows).shape[:-1] != (2,):
@@ -58,6 +56,19 @@ def checked_copy(model: ExactGP) -> ExactGP:
     if not any(type(model).forward is stock.forward for stock in _STOCK):
         _check_forward(model)
     return model
+
+
+def _stand_ins(model: Module) -> dict[int, Any]:
+    """For `deepcopy`, which fails on tensors that have a history: data may, and caches do."""
+    memo: dict[int, Any] = {}
+    for module in model.modules():
+        if hasattr(module, "_memoize_cache"):
+            memo[id(module._memoize_cache)] = {}
+        inputs = getattr(module, "train_inputs", ())
+        for value in (*vars(module).values(), *module.buffers(recurse=False), *inputs):
+            if isinstance(value, Tensor) and not value.is_leaf:
+                memo[id(value)] = value.detach().clone()
+    return memo
 
 
 def _check_kind(model: Model) -> None:
