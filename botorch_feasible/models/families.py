@@ -20,25 +20,39 @@ _LOG2E = math.log2(math.e)
 
 @dataclass(frozen=True)
 class Parameter:
-    """Bounds of one entry of `theta`, and the weak normal prior that steadies a small fit."""
+    """Bounds of one entry of `theta`, and the weak normal prior that steadies a small fit.
+
+    Entries of one kind scatter about a level of their own, which is `spread` from `centre`. So an
+    input is not declared idle, and never varied again, on the strength of a few observations.
+    """
 
     low: float
     high: float
     centre: float
     spread: float
+    scatter: float = 1.0
 
 
 # Length scales from 1/200 of the box to 500 boxes: long ones make polynomials of the kernel.
-_RATE = Parameter(-math.log(500), math.log(200), 0.0, 3.0)
+_RATE = Parameter(-math.log(500), math.log(200), 0.0, 3.0, 1.0)
 # The logit of an input's share in an ANOVA factor.
-_SHARE = Parameter(-16.0, 8.0, 0.0, 5.0)
+_SHARE = Parameter(-16.0, 8.0, 0.0, 5.0, 3.0)
 # The logit of the share of the variance that is particular to one listed row.
 _OWN = Parameter(-28.0, 0.0, -8.0, 8.0)
+# By how much the logarithm of a length scale changes from one end of its input to the other.
+_BEND = Parameter(-5.0, 5.0, 0.0, 0.0, 1.0)
 
 
 def _decay(x: Tensor) -> Tensor:
     """exp(-x); exp2 is several times faster, unless it underflows."""
     return (x * -_LOG2E).clamp_min(-400).exp2()
+
+
+def _differences(points: Tensor, pairs: Tensor) -> Tensor:
+    """`d x P`, within each of `2 x P` pairs of `n x d` points."""
+    first, second = pairs[:, None].expand(-1, points.shape[1], -1)
+    columns = points.T.contiguous()
+    return columns.gather(1, first) - columns.gather(1, second)
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,10 @@ class Family(ABC):
     @abstractmethod
     def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
         """d log(correlation) / d theta, for pairs with the `d x P` squared differences `gaps`."""
+
+    def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
+        """Of the weighted sum of log(correlation) over `2 x P` pairs of `n x d` points."""
+        return self.log_jacobian(theta, _differences(points, pairs).square()) @ weights
 
 
 @dataclass(frozen=True)
@@ -199,7 +217,58 @@ class WithOwnEffect(Family):
         return torch.cat([self.base.log_jacobian(theta[:-1], gaps), -theta[-1].sigmoid() * differ])
 
 
+@dataclass(frozen=True)
+class Warped(Family):
+    """Another family on the inputs (exp(c_j x_j) - 1) / c_j, with a learnt bend c_j for each.
+
+    Physical responses often vary fast at one end of a range and level off at the other, as
+    ratios, roots and logarithms do. The kernel stays a product over the same blocks.
+    """
+
+    base: Family
+
+    @property
+    def name(self) -> str:
+        return self.base.name
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [*self.base.parameters, *[_BEND] * self.dim]
+
+    def splits_at(self, column: int) -> bool:
+        return self.base.splits_at(column)
+
+    def _bends(self, theta: Tensor) -> Tensor:
+        bends = theta[-self.dim :]
+        return bends + 1e-6 * bends.sign() + 1e-7
+
+    @staticmethod
+    def _warp(bends: Tensor, x: Tensor) -> Tensor:
+        return (bends * x).clamp(max=30).expm1() / bends
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        bends = self._bends(theta)[start : start + x1.shape[-1]]
+        first = self._warp(bends, x1)
+        second = first if x2 is x1 else self._warp(bends, x2)
+        return self.base(theta[: -self.dim], first, second, start)
+
+    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
+        """In the base's parameters, for the squared differences of warped points."""
+        return self.base.log_jacobian(theta[: -self.dim], gaps)
+
+    def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
+        bends = self._bends(theta)
+        warped = self._warp(bends, points)
+        differences = _differences(warped, pairs)
+        jacobian = self.log_jacobian(theta, differences.square())
+        # Stretching a difference by some share does what raising the rate by that share does.
+        change = _differences(points * warped + (points - warped) / bends, pairs)
+        stretch = (change / differences).nan_to_num(0.0, 0.0, 0.0)
+        return torch.cat([jacobian @ weights, (jacobian[: self.dim] * stretch) @ weights])
+
+
 KERNELS = ("matern12", "matern32", "matern52", "rbf", "anova")
+ROUGH = KERNELS[:2]
 
 
 def make_family(name: str, blocks: tuple[int, ...]) -> Family:

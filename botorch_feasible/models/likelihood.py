@@ -10,7 +10,7 @@ under restricted likelihood (ReML); plain maximum likelihood has n, and lacks th
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -33,6 +33,16 @@ _FLAT = 0.003
 def least_nugget(count: int) -> float:
     """The least relative nugget with which `count` nearly equal rows can be factorised."""
     return max(3e-14, 1e-15 * count)
+
+
+@lru_cache(maxsize=64)
+def prior_of(parameters: tuple[Parameter, ...], device: torch.device) -> tuple[Tensor, ...]:
+    """The parameters' `2 x P` bounds, and the mean and the precision of their prior."""
+    table = [[p.low, p.high, p.centre, p.scatter**2] for p in parameters]
+    columns = as_float64(table, "parameters", device).T
+    shared = [[p.spread**2 * (p == other) for other in parameters] for p in parameters]
+    covariance = add_diagonal(as_float64(shared, "parameters", device), columns[3])
+    return columns[:2], columns[2], torch.linalg.inv(covariance)
 
 
 @dataclass(frozen=True)
@@ -129,16 +139,15 @@ class Likelihood:
 
     def maximise(self, hypothesis: Hypothesis, start: Tensor, steps: int) -> tuple[Tensor, float]:
         """The parameters that descent reaches from `start`, and their loss."""
-        table = [[p.low, p.high, p.centre, p.spread] for p in self.parameters(hypothesis)]
-        limits = as_float64(table, "parameters", start.device).T
-        centre, precision = limits[2], limits[3] ** -2
+        parameters = tuple(self.parameters(hypothesis))
+        bounds, centre, precision = prior_of(parameters, start.device)
 
         def objective(theta: Tensor) -> tuple[Tensor, Tensor]:
             loss, gradient = self.loss_and_gradient(hypothesis, theta)
-            pull = (theta - centre) * precision
+            pull = precision @ (theta - centre)
             return loss + pull @ (theta - centre) / 2, gradient + pull
 
-        return descend(objective, start.clamp(limits[0], limits[1]), limits[:2], steps, _FLAT)
+        return descend(objective, start.clamp(bounds[0], bounds[1]), bounds, steps, _FLAT)
 
     def loss_and_gradient(self, hypothesis: Hypothesis, theta: Tensor) -> tuple[Tensor, Tensor]:
         """The negative log likelihood, up to a constant, and its gradient."""
@@ -155,8 +164,8 @@ class Likelihood:
         size = len(theta) - hypothesis.noisy - (self.known_noise is not None)
         weighted = (slope * solution.correlation).reshape(-1)
         parts = [
-            hypothesis.family.log_jacobian(theta[:size], gaps) @ weighted[pairs]
-            for pairs, gaps in self._pairs
+            hypothesis.family.gradient(theta[:size], self.features, pairs, weighted[flat])
+            for pairs, flat in self._pairs
         ]
         gradient = [torch.stack(parts).sum(0)]
         if hypothesis.noisy:
@@ -168,10 +177,8 @@ class Likelihood:
 
     @cached_property
     def _pairs(self) -> list[tuple[Tensor, Tensor]]:
-        """Blocks of pairs of observations: their flat indices and squared differences."""
-        device, columns = self.features.device, self.features.T
+        """Blocks of `2 x P` pairs of observations, with their indices in a flattened matrix."""
+        device, dim = self.features.device, self.features.shape[1]
         pairs = torch.triu_indices(self.count, self.count, 1, device=device)
-        return [
-            (i * self.count + j, (columns[:, i] - columns[:, j]).square().contiguous())
-            for i, j in pairs.split(block_size(device) // (4 * len(columns)), dim=1)
-        ]
+        blocks = pairs.split(block_size(device) // (4 * dim), dim=1)
+        return [(block.contiguous(), block[0] * self.count + block[1]) for block in blocks]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.families import Family
+from botorch_feasible.models.families import ROUGH, Family, Warped
 from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.numerics.tensors import as_float64
 
@@ -50,18 +50,24 @@ def choose(
     likelihood: Likelihood, families: Sequence[Family], earlier: Mapping[Hypothesis, Fit]
 ) -> tuple[Hypothesis, dict[Hypothesis, Fit]]:
     """The best hypothesis, and all the fits, which warm-start the next choice."""
-    count, fits, fresh = likelihood.count, dict(earlier), {}
-    all_known = not likelihood.has_unknown_noise
-    # Under noise, the rough kernels are indistinguishable from the smooth ones with more noise.
-    smooth = [f for f in families if f.name not in ("matern12", "matern32")] or families
     hypotheses = [Hypothesis(family) for family in families]
-    hypotheses += [] if all_known else [Hypothesis(family, noisy=True) for family in smooth]
-    for hypothesis in hypotheses:
-        last = fits.get(hypothesis)
-        if last is not None and len(last.theta) != len(likelihood.parameters(hypothesis)):
-            last = None
-        if last is None or last.lag < _contender(hypothesis) or count >= _GROWTH * last.count:
-            fresh[hypothesis] = _fit(likelihood, hypothesis, last)
+    if likelihood.has_unknown_noise:
+        # Under noise, a rough kernel is indistinguishable from a smooth one with more noise.
+        smooth = [family for family in families if family.name not in ROUGH] or families
+        hypotheses += [Hypothesis(family, noisy=True) for family in smooth]
+    fits = {
+        hypothesis: fit
+        for hypothesis in hypotheses
+        if (fit := earlier.get(hypothesis)) is not None
+        and len(fit.theta) == len(likelihood.parameters(hypothesis))
+    }
+    due = [h for h in hypotheses if h not in fits or _is_due(h, fits[h], likelihood.count)]
+    fresh: dict[Hypothesis, Fit] = {}
+    for hypothesis in due or hypotheses:
+        plain = _unwarped(hypothesis)
+        base = fresh.get(plain, fits.get(plain))
+        if base is None or hypothesis in fits or _is_promising(plain, fresh):
+            fresh[hypothesis] = _fit(likelihood, hypothesis, fits.get(hypothesis), base)
     best = min(fresh, key=lambda hypothesis: fresh[hypothesis].score)
     for hypothesis, fit in fresh.items():
         fits[hypothesis] = replace(fit, lag=fit.score - fresh[best].score)
@@ -73,18 +79,40 @@ def chosen(fits: Mapping[Hypothesis, Fit]) -> tuple[Hypothesis, Fit]:
     return min(fits.items(), key=lambda item: item[1].lag)
 
 
-def _contender(hypothesis: Hypothesis) -> float:
+def _is_due(hypothesis: Hypothesis, last: Fit, count: int) -> bool:
     # On clean data a noisy hypothesis trails by its penalty alone, which is no sign of life.
-    return _NOISE_EVIDENCE if hypothesis.noisy else _CONTENDER
+    reach = _NOISE_EVIDENCE if hypothesis.noisy else _CONTENDER
+    return last.lag < reach or count >= _GROWTH * last.count or count < last.count
 
 
-def _fit(likelihood: Likelihood, hypothesis: Hypothesis, last: Fit | None) -> Fit:
+def _unwarped(hypothesis: Hypothesis) -> Hypothesis | None:
+    family = hypothesis.family
+    return replace(hypothesis, family=family.base) if isinstance(family, Warped) else None
+
+
+def _is_promising(plain: Hypothesis | None, fresh: Mapping[Hypothesis, Fit]) -> bool:
+    """Whether a kernel is good enough for its warped form to be tried."""
+    if plain not in fresh:
+        return False
+    best = min(fit.score for other, fit in fresh.items() if _unwarped(other) is None)
+    return fresh[plain].score - best < (_NOISE_EVIDENCE if plain.noisy else _CONTENDER)
+
+
+def _fit(likelihood: Likelihood, hypothesis: Hypothesis, last: Fit | None, base: Fit | None) -> Fit:
+    """Descends from the `last` fit and, now and then, afresh: from its unwarped `base` if any."""
     count, results = likelihood.count, []
     if last is not None:
         results.append(likelihood.maximise(hypothesis, last.theta, _WARM_STEPS))
     started = last.started if last is not None else 0
     if count >= _RESTART * started or not math.isfinite(results[0][1]):
-        start = _cold_start(likelihood, hypothesis)
+        if base is None:
+            start = _cold_start(likelihood, hypothesis)
+        else:
+            family = hypothesis.family
+            size = len(family.parameters) - family.dim
+            start = torch.cat(
+                [base.theta[:size], base.theta.new_zeros(family.dim), base.theta[size:]]
+            )
         results.append(likelihood.maximise(hypothesis, start, _COLD_STEPS))
         started = count
     theta, loss = min(results, key=lambda result: result[1])

@@ -8,9 +8,16 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.models.base import ProcessModel
-from botorch_feasible.models.families import KERNELS, Family, WithOwnEffect, make_family
+from botorch_feasible.models.families import (
+    KERNELS,
+    ROUGH,
+    Family,
+    Warped,
+    WithOwnEffect,
+    make_family,
+)
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
-from botorch_feasible.models.icm import fit_icm, supported_icm
+from botorch_feasible.models.icm import LEAST_PER_OUTPUT, fit_icm, supported_icm
 from botorch_feasible.models.kernels import FamilyKernel
 from botorch_feasible.models.linked import supported_links
 from botorch_feasible.models.lmc import fit_lmc
@@ -21,8 +28,6 @@ from botorch_feasible.problems import Box, Problem
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
 
-# Observations per output under which outputs look correlated by chance.
-_LEAST_PER_OUTPUT = 3
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
@@ -43,6 +48,7 @@ class Surrogate:
             or are a sum of such terms ("lmc"). "auto" takes ICM where the data support it, and
             else independent GPs, linking any output that nearly repeats another.
         terms: how many an LMC has.
+        warp: whether a length scale may vary along its input, where BIC favours that.
     """
 
     kernels: tuple[str, ...] = KERNELS
@@ -50,6 +56,7 @@ class Surrogate:
     method: Literal["reml", "ml"] = "reml"
     outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"
     terms: int = 2
+    warp: bool = True
 
     def __post_init__(self) -> None:
         kernels = (self.kernels,) if isinstance(self.kernels, str) else tuple(self.kernels)
@@ -104,7 +111,7 @@ class Surrogate:
             terms = self.terms if self.outputs == "lmc" else 1
             return fit_lmc(data, space, models, restricted, terms)
         coupled: ProcessModel | None = None
-        enough = len(data.X) >= _LEAST_PER_OUTPUT * count
+        enough = len(data.X) >= LEAST_PER_OUTPUT * count
         if self.outputs == "auto" and enough and data.Yvar.isnan().all():
             coupled = supported_icm(data, space, models, restricted, memory)
             coupled = coupled or supported_links(data, space, models, fit, memory)
@@ -115,8 +122,9 @@ class Surrogate:
         blocks = (1,) * dim if self.form == "product" else tuple(filter(None, (split, dim - split)))
         families = [make_family(name, blocks) for name in self.kernels]
         if problem and getattr(problem.source, "missed", 0) > 0:
-            return [WithOwnEffect(blocks, family, split) for family in families]
-        return families
+            families = [WithOwnEffect(blocks, family, split) for family in families]
+        smooth = [family for family in families if family.name not in ROUGH] or families
+        return families + [Warped(blocks, family) for family in smooth if self.warp]
 
     def _fit_one(
         self,
