@@ -34,9 +34,9 @@ class Conservative(Derived):
         cloud, belief = self._caution.cloud(width), self._caution.belief
         if cloud.volume == 0:
             return None
-        inner, outer, ends = map(
-            belief.space.from_unit, rim(cloud, _RAYS, self.assessment.stream(10))
-        )
+        doubtful = belief.space.to_unit(self.assessment.doubt.points)
+        found = rim(cloud, _RAYS, self.assessment.stream(10), doubtful)
+        inner, outer, ends = map(belief.space.from_unit, found)
         # Outer points bracket the boundary from the safe side, unless a known constraint made it.
         edge = outer.where(belief.problem.allowed(outer)[:, None], inner)
         return cloud, torch.cat([edge, ends, belief.space.from_unit(cloud.points[:_INTERIOR])])

@@ -35,8 +35,13 @@ def bisect(
     return inner, outer
 
 
-def rim(cloud: Cloud, size: int, stream: Stream) -> tuple[Tensor, Tensor, Tensor]:
+def rim(
+    cloud: Cloud, size: int, stream: Stream, targets: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """Where `size` random rays leave the set.
+
+    Args:
+        targets: the ends of further, short rays, for thin gaps that random ones would jump.
 
     Returns:
         Points just inside the boundary, their partners just outside it, and the ends of the
@@ -44,6 +49,10 @@ def rim(cloud: Cloud, size: int, stream: Stream) -> tuple[Tensor, Tensor, Tensor
     """
     start, first, second = draw(cloud, 3 * size, stream).chunk(3)
     end = (start + _REACH * (first - second)).clamp(0, 1)
+    if targets is not None:
+        scale = start.std(0).clamp_min(1e-300)
+        nearest = torch.cdist((targets - start[0]) / scale, (start - start[0]) / scale).argmin(-1)
+        start, end = torch.cat([start, start[nearest]]), torch.cat([end, targets])
     left = cloud.score(end) > cloud.level
     if not left.any():
         return end[:0], end[:0], end

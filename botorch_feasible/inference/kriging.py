@@ -9,7 +9,7 @@ from torch import Tensor
 
 from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models.process import Process, mix, readouts, seen_variance, select
-from botorch_feasible.numerics.linalg import jittered_cholesky
+from botorch_feasible.numerics.linalg import sampling_root
 
 
 class Kriging:
@@ -54,6 +54,6 @@ class Kriging:
         errors = []
         for process, normal in zip(self.processes, normals, strict=True):
             covariance = process.covariance(process.prior.features(inputs))
-            error = jittered_cholesky(covariance, process.floor) @ normal
+            error = sampling_root(covariance, process.floor) @ normal
             errors.append(error.unflatten(-2, (inputs.shape[-2], -1)).mT)
         return mix(torch.cat(errors, dim=-1), self.mixing)

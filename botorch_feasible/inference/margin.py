@@ -15,7 +15,7 @@ from torch import Tensor
 
 from botorch_feasible.inference.functionals import Functionals
 from botorch_feasible.models.process import mix, readouts
-from botorch_feasible.numerics.linalg import jittered_cholesky
+from botorch_feasible.numerics.linalg import sampling_root
 from botorch_feasible.numerics.normal import log_normal_mass, log_normal_tails
 from botorch_feasible.numerics.orthant import log_box_probabilities
 from botorch_feasible.numerics.tensors import Stream
@@ -140,7 +140,7 @@ class Margin:
         errors = []
         for part in self._parts:
             covariance = part.joint_covariance().flatten(2).flatten(0, 1)
-            root = jittered_cholesky(covariance, part.process.floor)
+            root = sampling_root(covariance, part.process.floor)
             errors.append((stream.normal(count, len(root)) @ root.T).view(count, len(self), -1))
         return mix(torch.cat(errors, dim=-1), self._mixing) / self.sd
 

@@ -31,3 +31,13 @@ def jittered_cholesky(matrix: Tensor, floor: Tensor | float) -> Tensor:
         if attempt == 0 and not matrix.isfinite().all():
             break
     raise ValueError("The model's covariance matrix is not finite and positive semi-definite.")
+
+
+def sampling_root(covariance: Tensor, floor: Tensor | float) -> Tensor:
+    """A root from which to draw, whose variances are the matrix's, or `floor` if that is more.
+
+    Late in a study the jitter can exceed the variances, so it is allowed to blur correlations only.
+    """
+    root = jittered_cholesky(covariance, floor)
+    variance = covariance.diagonal(dim1=-2, dim2=-1).clamp_min(floor)
+    return root * (variance / root.square().sum(-1)).sqrt()[..., None]
