@@ -89,6 +89,10 @@ class Belief(ABC):
 
         return in_chunks(ends, designs, cost=self.kriging.count, least=512)
 
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        """A cheaper `interval`, which is good enough to steer a walk."""
+        return self.interval(designs)
+
     def probability(self, designs: Tensor) -> Tensor:
         """The posterior probability that each design is in the set."""
         return in_chunks(

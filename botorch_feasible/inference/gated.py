@@ -32,6 +32,10 @@ class GatedBelief(Belief):
         gate = self._scale * self.gate.interval(designs, width)
         return torch.maximum(self.limits.interval(designs, width), gate)
 
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        gate = self._scale * self.gate.quick_interval(designs)
+        return torch.maximum(self.limits.quick_interval(designs), gate)
+
     def probability(self, designs: Tensor) -> Tensor:
         return self.limits.probability(designs) * self.gate.probability(designs)
 

@@ -82,6 +82,6 @@ class MeanBelief(NodalBelief, of=MeanSet):
         mean = None if sums is self._whole else self.deciding_outputs(designs)
         return Margin(sums(designs), self.kriging.mixing, self.region, mean)
 
-    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
+    def quick_interval(self, designs: Tensor) -> Tensor:
         margin = self._margin(designs, self._rough)
-        return self.faces.interval(margin.mean, width * margin.sd)
+        return self.faces.interval(margin.mean, DOUBT * margin.sd)

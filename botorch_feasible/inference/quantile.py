@@ -7,6 +7,7 @@ exactly when the pivot does not fail.
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -21,8 +22,10 @@ from botorch_feasible.problems import Nodes, QuantileSet, below
 # The margin's fluctuation averages this many ranks on each side of the pivot; fewer on a line,
 # where few nodes lie on the level set. More is smoother, and blurs what decides the verdict.
 _WINDOW, _LINE_WINDOW = 7, 2
-# For a worst case, so many of the first nodes (corners first) are watched besides the worst.
-_WATCHED = 24
+# The first so many nodes (for a worst case, corners) lend their standard deviation to the others.
+_PROBES = 16
+# A rival takes over when it is less than this share of the pivot's standard scores from failing.
+_RIVALRY = 0.7
 # A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05.
 _TIE = 1e-9
 
@@ -30,7 +33,7 @@ _NOT_POSITIVE = below(0.0)
 
 
 class QuantileBelief(NodalBelief, of=QuantileSet):
-    """The margin is the pivot's violation, with the linearised error of the nodes around it.
+    """The margin is the violation of the pivot or its rival, with the error of the nodes around.
 
     Attributes:
         allowance: the failing weight that a design of the set may have.
@@ -45,6 +48,9 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         self._window = _LINE_WINDOW if self.uncertainty.unit_dim == 1 else _WINDOW
         if self.uncertainty.listed is not None:
             self._window = _WINDOW
+        if self.problem.alpha == 0:
+            self._window = 0
+        vars(self).pop("_nearest_probe", None)
         # The pivot is at most this deep in the ranking, whichever nodes fail.
         self._depth = int((nodes.weights.sort()[0].cumsum(0) <= self.allowance).sum()) + 1
 
@@ -116,16 +122,36 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
 
         return in_chunks(ends, designs, index, cost=index.shape[1] * self.kriging.count, least=8)
 
-    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
-        if self.problem.alpha == 0:
-            return self.node_intervals(designs, self._watched(designs), width).amax(1)
-        return self.node_intervals(designs, self.near_pivot(designs, 0)[0], width)[:, 0]
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        return self.node_intervals(designs, self.near_pivot(designs, 0)[0], DOUBT)[:, 0]
 
-    def _watched(self, designs: Tensor) -> Tensor:
-        """Nodes that may be the worst: one that is hardly known can beat those that seem so."""
-        first = torch.arange(min(_WATCHED, len(self.nodes)), device=self.device)
-        worst = self.near_pivot(designs, 3)[0][:, 3:]
-        return torch.cat([worst, first.expand(len(designs), -1)], dim=1)
+    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
+        return self.node_intervals(designs, self._doubtful(designs, 0), width)[:, 0]
+
+    @torch.no_grad()
+    def _doubtful(self, designs: Tensor, reach: int) -> Tensor:
+        """The nodes around the pivot, or around its rival if that is less sure to stay on its side.
+
+        The rival is the pivot of the ranking by violation over standard deviation. Without it, a
+        tail that seems safe and was never simulated would not be looked at.
+        """
+        probes = torch.arange(min(_PROBES, len(self.nodes)), device=self.device)
+
+        def both(part: Tensor, sd: Tensor) -> Tensor:
+            violations = self.violations(part)
+            scores = violations / sd[:, self._nearest_probe]
+            return torch.stack([self.ranked(violations, reach), self.ranked(scores, reach)], dim=1)
+
+        sd = self.node_intervals(designs, probes.expand(len(designs), -1), 1.0).diff(dim=-1)[..., 0]
+        windows = self._chunked(both, designs, sd.clamp_min(1e-300))
+        low, high = self.node_intervals(designs, windows[..., reach], 1.0).unbind(-1)
+        own, rival = ((high + low) / (high - low)).abs().unbind(-1)
+        return torch.where((rival < _RIVALRY * own)[:, None], windows[:, 1], windows[:, 0])
+
+    @cached_property
+    def _nearest_probe(self) -> Tensor:
+        scaled = self.nodes.values / self.nodes.values.std(0, correction=0).clamp_min(1e-300)
+        return torch.cdist(scaled, scaled[:_PROBES]).argmin(-1)
 
     def deciding_nodes(self, designs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The nodes whose errors move each design's verdict.
@@ -134,13 +160,8 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
             `N x K` indices, their `N x K x p` means, their `N x K` shares in the margin's
             error, and the N means of the margin.
         """
-        if self.problem.alpha == 0:
-            watched = self._watched(designs)
-            low, high = self.node_intervals(designs, watched, 1.0).unbind(-1)
-            index = watched.gather(1, ((high + low) / (high - low)).argmax(1, keepdim=True))
-            means = self.kriging.mean(self.grid.inputs(designs, index))
-            return index, means, torch.ones_like(means[..., 0]), self.faces.violation(means)[:, 0]
-        index, means = self.near_pivot(designs, self._window)
+        index = self._doubtful(designs, self._window)
+        means = self.kriging.mean(self.grid.inputs(designs, index))
         violations = self.faces.violation(means)
         gaps = (violations - violations[:, self._window, None]).detach()
         ends = self.node_intervals(designs, index[:, self._window, None], 1.0).detach()
@@ -148,7 +169,7 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         # a whole level set, however well the model is known.
         bandwidth = ends.diff(dim=-1)[..., 0]
         if self.uncertainty.listed is None:
-            bandwidth = torch.maximum(bandwidth, (gaps[:, :1] - gaps[:, -1:]) / 3)
+            bandwidth = torch.maximum(bandwidth, gaps.abs().median(-1, keepdim=True)[0])
         closeness = -(gaps / bandwidth.clamp_min(1e-300)).clamp(-30, 30).square() / 2
         repeated = torch.nn.functional.pad(index.diff(dim=1) == 0, (1, 0))
         shares = (closeness + self.nodes.weights[index].log()).masked_fill(repeated, -torch.inf)
@@ -167,11 +188,8 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         # The linearised margin misses changes of rank and of active face.
         return Paths(self).probability(designs)
 
-    def _chunked(self, function: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
-        cost = len(self.nodes) * self.kriging.n_outputs // 2
-        return in_chunks(
-            function,
-            designs,
-            cost=cost,
-            least=max(1, min(32, 2**21 // cost)) if self.separable else 1,
-        )
+    def _chunked(self, function: Callable[..., Tensor], *rows: Tensor) -> Tensor:
+        cost = 1 + len(self.nodes) * self.kriging.n_outputs // 2
+        # Each chunk reads the nodes' whole factor, so very few rows at a time would be slow.
+        least = max(1, min(32, 2**21 // cost)) if self.separable else 1
+        return in_chunks(function, *rows, cost=cost, least=least)

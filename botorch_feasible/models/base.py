@@ -26,11 +26,13 @@ class ProcessModel(Model):
 
     Attributes:
         noisy: whether noise was given or learnt.
+        calibration: for each output, the factor on all its variances; one for all if coupled.
         memory: the fits behind it, from which the next fit starts.
     """
 
     train_X: Tensor
     train_Y: Tensor
+    calibration: Tensor
     noisy: bool
     _supports_cache_root = False
 
@@ -38,7 +40,8 @@ class ProcessModel(Model):
         super().__init__()
         self.register_buffer("train_X", train_X)
         self.register_buffer("train_Y", train_Y)
-        self.register_load_state_dict_post_hook(_forget)
+        self.register_buffer("calibration", train_Y.new_ones(train_Y.shape[-1]))
+        self.register_load_state_dict_post_hook(ProcessModel.forget)
         self.training = False
         self.memory: Memory = {}
 
@@ -50,7 +53,15 @@ class ProcessModel(Model):
     def conditioned(self) -> tuple[list[Process], Tensor | None]:
         """The result of `_condition`, kept until the model's state changes."""
         with torch.no_grad():
-            return self._condition()
+            processes, mixing = self._condition()
+        factors = self.calibration
+        if mixing is not None or len(processes) != len(factors):
+            factors = factors[0].expand(len(processes))
+        return [p.scaled(factor) for p, factor in zip(processes, factors, strict=True)], mixing
+
+    def forget(self, *_: Any) -> None:
+        """Drops the cached factors, after a change of state."""
+        vars(self).pop("conditioned", None)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         def keep_dtype(tensor: Tensor) -> Tensor:
@@ -58,7 +69,7 @@ class ProcessModel(Model):
             moved = fn(tensor)
             return moved if moved.dtype == tensor.dtype else tensor.to(moved.device)
 
-        _forget(self)
+        self.forget()
         return super()._apply(keep_dtype, recurse)
 
     @property
@@ -125,10 +136,6 @@ class ProcessModel(Model):
         if X.ndim < 2 or X.shape[-1] != self.train_X.shape[-1]:
             raise ValueError(f"X must be q x {self.train_X.shape[-1]}, got {tuple(X.shape)}.")
         return X
-
-
-def _forget(model: ProcessModel, *_: Any) -> None:
-    vars(model).pop("conditioned", None)
 
 
 class SubsetModel(ProcessModel):

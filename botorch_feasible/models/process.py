@@ -6,6 +6,7 @@ kernel couples several has a row of features for each channel at each input, and
 feature is the channel.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -94,6 +95,20 @@ class Process:
         old, new = (self.features, self.targets, self.noise), (features, targets, noise)
         features, targets, noise = (torch.cat(pair) for pair in zip(old, new, strict=True))
         return Process(self.prior, features, targets, noise, self.future_noise)
+
+    def scaled(self, factor: Tensor) -> "Process":
+        """The same means, with every variance multiplied."""
+        other = copy.copy(self)
+        other.prior = copy.copy(self.prior)
+        other.prior.scale, other.factor = self.prior.scale * factor, self.factor * factor.sqrt()
+        for name in ("noise", "future_noise", "floor"):
+            setattr(other, name, getattr(self, name) * factor)
+        return other
+
+    def left_out_errors(self) -> Tensor:
+        """Each observation's error when left out, in standard deviations (Dubrule, 1983)."""
+        precision = torch.cholesky_inverse(self.factor).diagonal()
+        return self.weights / self.prior.scale * precision.rsqrt()
 
     def mean(self, features: Tensor) -> Tensor:
         """The posterior mean at `... x F` features."""

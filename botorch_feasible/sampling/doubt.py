@@ -9,7 +9,6 @@ particles are therefore slid across it, into the true band, which scales their w
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -96,7 +95,18 @@ def _distance(ends: Tensor) -> Tensor:
     return torch.maximum(ends[:, 0], -ends[:, 1])
 
 
-def _sigmas(ends: Tensor) -> Tensor:
+def _sigmas(belief: Belief, designs: Tensor, careful: int, stream: Stream) -> Tensor:
+    """Signed standard deviations from the boundary, by the full interval for some `careful` ones.
+
+    These are drawn among the designs that are in the set or nearly so.
+    """
+    sigmas = _scores(belief.quick_interval(designs))
+    priority = sigmas.clamp_min(DOUBT) + stream.uniform(len(sigmas))
+    chosen = priority.topk(min(careful, len(sigmas)), largest=False)[1]
+    return sigmas.index_put((chosen,), _scores(belief.interval(designs[chosen])))
+
+
+def _scores(ends: Tensor) -> Tensor:
     """Signed standard deviations from the boundary, of `N x 2` intervals."""
     return DOUBT * ends.sum(-1) / ends.diff(dim=-1)[:, 0].clamp_min(1e-300)
 
@@ -113,8 +123,7 @@ def survey(
             common factor of about 2, which no choice of candidates depends on.
     """
     size *= room(belief.device)
-    interval = partial(_interval, belief)
-    score = on_cube(belief, lambda designs: _distance(belief.interval(designs)))
+    score = on_cube(belief, lambda designs: _distance(belief.quick_interval(designs)))
     start, straddled = allowed_start(belief, max(_FIRST, 4 * size), stream), 0
 
     def narrow(unit: Tensor) -> bool:
@@ -128,27 +137,27 @@ def survey(
     band, weights = _band(descent, score, stream, precision)
     points = box = torch.cat([band, descent.shells])
     masses = box_weights = torch.cat([weights, descent.shell_weights])
-    ends, count = interval(box), len(band)
     inside = belief.value(belief.space.from_unit(box)) <= 0
     if descent.level > 0 and straddled:
-        slid, shrinkage = _slide(belief, band, ends[:count], descent.level)
+        slid, shrinkage = _slide(belief, band, descent.level)
         points = torch.cat([slid, descent.shells])
         masses = torch.cat([weights * shrinkage, descent.shell_weights])
-        ends = torch.cat([interval(slid), ends[count:]])
     elif descent.level > 0:
         # Nothing is in doubt, so the least sure designs are the ones to learn about.
-        unsure = on_cube(belief, lambda designs: _sigmas(belief.interval(designs)).abs() - DOUBT)
+        unsure = on_cube(
+            belief, lambda designs: _scores(belief.quick_interval(designs)).abs() - DOUBT
+        )
         levels = iter(range(_UNSURE_LEVELS, 0, -1))
         other = descend(unsure, start, size, _MOVES, stream, lambda _: next(levels) == 1)
         points = torch.cat([box, other.points, other.shells])
         masses = torch.cat([box_weights, other.weights, other.shell_weights]) / 2
-        ends = torch.cat([ends, interval(points[len(box) :])])
-    sigmas = _sigmas(ends)
+    designs = belief.space.from_unit(points)
+    sigmas = _sigmas(belief, designs, 3 * size, stream)
     evidence = float(sigmas.min())
     log_doubt = masses.log() + torch.special.log_ndtr(-sigmas.abs().clamp(max=1e6))
     kept, multiplicity = thinned((log_doubt - log_doubt.max()).exp() + 1e-200, size, stream)
     return Survey(
-        belief.space.from_unit(points[kept]),
+        designs[kept],
         masses[kept] * multiplicity,
         belief.space.from_unit(box),
         box_weights,
@@ -156,10 +165,6 @@ def survey(
         float(log_doubt.exp().sum()),
         evidence if evidence > DOUBT and not inside.any() else 0.0,
     )
-
-
-def _interval(belief: Belief, unit: Tensor) -> Tensor:
-    return belief.interval(belief.space.from_unit(unit))
 
 
 def thinned(importance: Tensor, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
@@ -180,9 +185,9 @@ def _band(
     return descent.points, descent.weights
 
 
-def _slide(belief: Belief, unit: Tensor, ends: Tensor, level: float) -> tuple[Tensor, Tensor]:
+def _slide(belief: Belief, unit: Tensor, level: float) -> tuple[Tensor, Tensor]:
     """Points moved down the gradient into the true band, and by how much that is thinner."""
-    half = ends.diff(dim=-1)[:, 0] / 2
+    half = belief.quick_interval(belief.space.from_unit(unit)).diff(dim=-1)[:, 0] / 2
     shrinkage = half / (half + level)
     with torch.enable_grad():
         leaf = unit.detach().requires_grad_()

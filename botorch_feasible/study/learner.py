@@ -7,7 +7,7 @@ warm-starts the next. Looking at a study therefore never changes its course.
 import copy
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -18,9 +18,10 @@ from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.inference import Belief
 from botorch_feasible.models import ProcessModel, Surrogate
+from botorch_feasible.models.calibration import RECENT, calibrate, surprises
 from botorch_feasible.models.failures import fit_failures
 from botorch_feasible.models.training import TrainingData
-from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device
+from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, as_float64
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies import LookAhead, Strategy
 from botorch_feasible.strategies.step import Knowledge, Step
@@ -66,17 +67,24 @@ class Learner:
         self._stop_rule = StopRule()
         self._notes: dict[str, Any] = {}
         self._warm: ProcessModel | None = None
+        self._surprises: list[list[float]] = []
         self._latest: _Fitted | None = None
 
     @property
     def memory(self) -> dict[str, Any]:
         """What a resumed study needs besides its data."""
-        return {"for": self._fingerprint, "strategy": self._notes, "stop": self._stop_rule.notes}
+        return {
+            "for": self._fingerprint,
+            "strategy": self._notes,
+            "stop": self._stop_rule.notes,
+            "surprises": self._surprises if self._latest is None else self._latest.surprises,
+        }
 
     def restore(self, memory: dict[str, Any]) -> None:
         """Takes up an earlier `memory`, unless it was about another set or strategy."""
         if memory.get("for") == self._fingerprint:
             self._notes, self._stop_rule = memory["strategy"], StopRule(memory["stop"])
+            self._surprises = memory["surprises"]
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -93,9 +101,9 @@ class Learner:
         """The next q rows."""
 
         def learn() -> Knowledge:
-            knowledge = self._fitted(data).knowledge
-            self._warm = knowledge.model
-            return knowledge
+            fitted = self._fitted(data)
+            self._warm, self._surprises = fitted.knowledge.model, fitted.surprises
+            return fitted.knowledge
 
         notes = copy.deepcopy(self._notes)
         step = Step(
@@ -164,12 +172,19 @@ class Learner:
         model = self.surrogate.fit(
             training.X, training.Y, training.Yvar, problem=problem, warm=self._warm
         )
+        recent = as_float64(self._surprises, "surprises", self.device).view(-1, problem.n_outputs)
+        if self._warm is not None and (seen := len(self._warm.train_X)) < len(training.X):
+            new = surprises(self._warm, training.X[seen:], training.Y[seen:])
+            recent = torch.cat([recent, new.nan_to_num(1.0)])[-max(RECENT, min(len(new), 32)) :]
+        calibrate(model, recent)
         # If a whole initial design failed, the simulator was broken, not the designs.
         first = int(good.nonzero()[0])
         start, width = first * (first >= self.n_initial), problem.input_space.dim
         failures = fit_failures(inputs[start:, :width], ~good[start:], problem)
         seed = Stream(CPU, self.seed, len(results.X), int((~good).sum())).seed()
-        self._latest = _Fitted(len(data.X), Knowledge(problem, model, failures, seed))
+        self._latest = _Fitted(
+            len(data.X), Knowledge(problem, model, failures, seed), recent.tolist()
+        )
         return self._latest
 
 
@@ -177,8 +192,9 @@ class Learner:
 class _Fitted:
     calls: int
     knowledge: Knowledge
+    surprises: list[list[float]]
 
     @cached_property
     def assessment(self) -> Assessment:
         known = self.knowledge
-        return Assessment(known.belief, known.seed, known.gate, lambda: known.survey)
+        return Assessment(known.belief, known.seed, known.gate, partial(getattr, known, "survey"))
