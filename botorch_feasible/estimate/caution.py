@@ -24,6 +24,7 @@ from botorch_feasible.inference import Belief, QuantileBelief
 from botorch_feasible.inference.faces import Faces
 from botorch_feasible.inference.gated import ungated
 from botorch_feasible.inference.joint import capacity, margin_falls, quantile_falls
+from botorch_feasible.inference.refinement import PILOTS
 from botorch_feasible.numerics.tensors import in_chunks
 from botorch_feasible.sampling import Cloud
 from botorch_feasible.sampling.cloud import find, weigh
@@ -39,12 +40,12 @@ _TAIL = 20
 _SHALLOWEST, _WITH_NODES = 32, 96
 # A width this near the least that holds is accepted; and the most widths that are tried.
 _TOLERANCE, _TRIALS = 0.15, 7
-# A cushion widens by at most this factor: models are seldom more overconfident than that.
-_MOST_CUSHION = 3.0
+# A cushion widens by at most this factor, so that a set with no boundary loses nothing.
+_MOST_CUSHION = 10.0
 # A wary set with this share of the plug-in set is measured on that one's points.
 _REUSED = 0.3
-# Particles that start the search for a smaller one.
-_STARTERS = 1024
+# Particles that start the search for a smaller one, and the members that spare it.
+_STARTERS, _ENOUGH = 1024, 48
 
 
 class Caution:
@@ -56,7 +57,7 @@ class Caution:
 
     def depth(self, designs: Tensor) -> Tensor:
         """Negative too where calls may fail."""
-        depth = _depth(self._limits, designs)
+        depth = _depth(self._limits, designs, self._slip)
         if self._gate is None:
             return depth
         clearance = _depth(self._gate, designs) - gate_width(self.level)
@@ -64,7 +65,7 @@ class Caution:
 
     def shortfall(self, designs: Tensor, width: float) -> Tensor:
         """At most 0 on the wary set. It is in spreads of the outputs, so smoother than `depth`."""
-        shortfall = _shortfall(self._limits, designs, width)
+        shortfall = _shortfall(self._limits, designs, width, self._slip)
         if self._gate is None:
             return shortfall
         return shortfall.maximum(_shortfall(self._gate, designs, gate_width(self.level)))
@@ -86,11 +87,22 @@ class Caution:
         kept = self.depths >= width
         if whole.weights[kept].sum() >= _REUSED * whole.volume:
             return Cloud(score, whole.points[kept], whole.weights[kept])
-        stream = self.assessment.stream(8)
+        return weigh(score, self._descended(width), self.assessment.stream(8))
+
+    def members(self, width: float) -> Tensor:
+        """Points of the cube that are spread over the wary set; cheaper than its `cloud`."""
+        whole, kept = self.assessment.cloud, self.depths >= width
+        if whole.volume == 0 or kept.sum() >= _ENOUGH:
+            return whole.points[kept]
+        particles = self._descended(width)
+        return particles[on_cube(self.belief, partial(self.shortfall, width=width))(particles) <= 0]
+
+    def _descended(self, width: float) -> Tensor:
+        """Particles in the wary set, or as near as they came."""
+        whole, stream = self.assessment.cloud, self.assessment.stream(8, 1)
         # Observations make narrow peaks of depth, which a search by `value` would not climb.
         deeper = on_cube(self.belief, lambda designs: width - self.depth(designs))
-        particles = find(deeper, (draw(whole, _STARTERS, stream), whole.volume), stream)
-        return weigh(score, particles, stream)
+        return find(deeper, (draw(whole, _STARTERS, stream), whole.volume), stream)
 
     def cushioned(self, width: float, share: float) -> float:
         """A larger width, in case the model is overconfident, that costs `share` of the set."""
@@ -136,7 +148,7 @@ class Caution:
     def _needed(self, designs: Tensor, width: float) -> float:
         """The width at which these designs of the wary set of `width` would hold together."""
         belief, level, stream = self._limits, self.level, self.assessment.stream(9)
-        depths, order = _depth(belief, designs).sort()
+        depths, order = _depth(belief, designs, self._slip).sort()
         count = min(len(designs), capacity(belief))
         shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
         drawn = torch.cat([torch.arange(count - len(shuffled), device=belief.device), shuffled])
@@ -150,6 +162,16 @@ class Caution:
             exact = quantile_falls(belief, designs[few], _PATHS, stream) - slack[few]
             needed += max(0.0, _worst(exact, level) - _worst(falls[:, few], level))
         return (needed + unseen) * self._node_factor
+
+    @cached_property
+    def _slip(self) -> float:
+        """By how much a quantile on the working nodes can differ from that on all of them."""
+        belief = self._limits
+        if not isinstance(belief, QuantileBelief) or belief.finest is belief:
+            return 0.0
+        points = self.assessment.rough.points
+        pilots = points[self.assessment.stream(12).permutation(len(points))[:PILOTS]]
+        return float((belief.finest.value(pilots) - belief.value(pilots)).abs().max())
 
     @cached_property
     def _node_factor(self) -> float:
@@ -175,17 +197,21 @@ def _worst(falls: Tensor, level: float) -> float:
     return float(falls.amax(-1).quantile(resolved)) + float(ndtri(level) - ndtri(resolved))
 
 
-def _depth(belief: Belief, designs: Tensor) -> Tensor:
-    return _chunked(lambda part: belief.margin(part).depth(), belief, designs)
+def _depth(belief: Belief, designs: Tensor, slip: float = 0.0) -> Tensor:
+    def depth(part: Tensor) -> Tensor:
+        margin = belief.margin(part)
+        return margin.depth(slip / margin.sd)
+
+    return _chunked(depth, belief, designs)
 
 
-def _shortfall(belief: Belief, designs: Tensor, width: float) -> Tensor:
+def _shortfall(belief: Belief, designs: Tensor, width: float, slip: float = 0.0) -> Tensor:
     spread = belief.kriging.spread
 
     def wary(part: Tensor) -> Tensor:
         margin = belief.margin(part)
         faces = Faces(margin.region, spread[: margin.mean.shape[-1]])
-        return faces.interval(margin.mean, width * margin.sd)[:, 1]
+        return faces.interval(margin.mean, width * margin.sd + slip)[:, 1]
 
     return _chunked(wary, belief, designs) / (spread * belief.faces.rate).mean()
 

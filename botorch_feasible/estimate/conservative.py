@@ -1,7 +1,8 @@
 """A set that lies wholly inside the true one with a stated probability (Azzimonti et al., 2021)."""
 
 import math
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from botorch_feasible.estimate.caution import Caution
 from botorch_feasible.estimate.estimators import Derived
 from botorch_feasible.estimate.search import rim
 from botorch_feasible.sampling import Cloud
+from botorch_feasible.sampling.doubt import on_cube
 
 # Rays that find the boundary, where a path breaks in first, and the points that watch the interior.
 _RAYS, _INTERIOR = 768, 2048
@@ -35,7 +37,9 @@ class Conservative(Derived):
         if cloud.volume == 0:
             return None
         doubtful = belief.space.to_unit(self.assessment.doubt.points)
-        found = rim(cloud, _RAYS, self.assessment.stream(10), doubtful)
+        # The plug-in verdict adds nothing here, and is at its costliest near the boundary.
+        quick = on_cube(belief, partial(self._caution.shortfall, width=width))
+        found = rim(replace(cloud, score=quick), _RAYS, self.assessment.stream(10), doubtful)
         inner, outer, ends = map(belief.space.from_unit, found)
         # Outer points bracket the boundary from the safe side, unless a known constraint made it.
         edge = outer.where(belief.problem.allowed(outer)[:, None], inner)

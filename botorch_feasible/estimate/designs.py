@@ -11,7 +11,7 @@ from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.caution import Caution, lone_width
 from botorch_feasible.estimate.inscribed import Inscriber
 from botorch_feasible.estimate.limits import deciding_faces
-from botorch_feasible.estimate.search import MEMBERS, draw, evolve
+from botorch_feasible.estimate.search import MEMBERS, evolve
 from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.sampling.doubt import on_cube
 from botorch_feasible.sampling.walk import Score
@@ -59,7 +59,7 @@ def safest(caution: Caution) -> Tensor:
     assessment, least = caution.assessment, lone_width(caution.level)
     points = assessment.cloud.points[caution.depths.argsort(descending=True)[: 4 * _STARTERS]]
     for width in (max(_WARY, least + 1), least) if len(points) else ():
-        score = on_cube(caution.belief, partial(caution.value, width=width))
+        score = on_cube(caution.belief, partial(caution.shortfall, width=width))
         if (design := _first_likely(caution, _minima(assessment, score, points))) is not None:
             return design
     _refuse(caution, "No design is")
@@ -69,19 +69,18 @@ def cheapest(caution: Caution, objective: Objective) -> Tensor:
     """The design with the least objective, among those that are in the set at the level."""
     assessment, space = caution.assessment, caution.belief.space
     for retreat in _RETREATS:
-        cloud = caution.cloud(
-            caution.cushioned(lone_width(caution.level), _DESIGN_CUSHION) + retreat
-        )
-        if cloud.volume == 0:
+        width = caution.cushioned(lone_width(caution.level), _DESIGN_CUSHION) + retreat
+        if len(members := caution.members(width)) == 0:
             break
+        wary = on_cube(caution.belief, partial(caution.shortfall, width=width))
 
-        def cost(unit: Tensor, score: Score = cloud.score) -> Tensor:
+        def cost(unit: Tensor, score: Score = wary) -> Tensor:
             costs, inside = torch.full_like(unit[:, 0], torch.inf), score(unit) <= 0
             if inside.any():
                 costs[inside] = _evaluate(objective, space.from_unit(unit[inside]))
             return costs
 
-        designs = _minima(assessment, cost, cloud.points[: 4 * _STARTERS])
+        designs = _minima(assessment, cost, members[: 4 * _STARTERS])
         if (design := _first_likely(caution, designs[:1])) is not None:
             return design
     _refuse(caution, "No design is")
@@ -90,17 +89,21 @@ def cheapest(caution: Caution, objective: Objective) -> Tensor:
 def box(caution: Caution) -> Tensor:
     """The largest box found that is wholly in the set at the level."""
     belief, space = caution.belief, caution.belief.space
+    earlier: Tensor | None = None
 
     def build(width: float) -> tuple[Tensor, Tensor] | None:
-        cloud = caution.cloud(width)
-        if cloud.volume == 0:
+        nonlocal earlier
+        if len(members := caution.members(width)) == 0:
             return None
         found = Inscriber(
-            lambda unit: caution.value(space.from_unit(unit), width),
+            lambda unit: caution.shortfall(space.from_unit(unit), width),
             lambda unit: belief.problem.allowed(space.from_unit(unit)),
-            draw(cloud, _STARTERS, caution.assessment.stream(12)),
-        ).largest()
-        return None if found is None else (space.from_unit(found[0]), space.from_unit(found[1]))
+            members[:: max(1, len(members) // _STARTERS)],
+        ).largest(earlier)
+        if found is None:
+            return None
+        earlier, probes = found
+        return space.from_unit(earlier), space.from_unit(probes)
 
     if (best := caution.calibrate(build, _BOX_CUSHION)) is None:
         _refuse(caution, "No box is wholly")

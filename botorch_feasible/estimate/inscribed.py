@@ -5,7 +5,7 @@ maximised with a few probes kept in the set. Those at which the result sticks ou
 and so on. Every box that is kept has first been shrunk until no probe sticks out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from scipy.optimize import Bounds, minimize
 from torch import Tensor
 
 from botorch_feasible.estimate.search import bisect
-from botorch_feasible.numerics.tensors import as_float64
+from botorch_feasible.numerics.tensors import Stream, as_float64
 from botorch_feasible.problems.nodes import extremes
 from botorch_feasible.sampling.walk import Score
 
@@ -27,8 +27,8 @@ _ROUNDS, _GAIN = 12, 0.01
 _STEPS, _SHRINKS = 20, 9
 # The share of its size by which a box keeps clear, so that the next probe does not stick out.
 _CLEARANCE = 1e-3
-# Separate parts of the set that are tried.
-_STARTS = 4
+# Separate parts of the set that are tried, times its inputs: a start costs more with each.
+_START_BUDGET = 15
 
 
 class Inscriber:
@@ -46,22 +46,35 @@ class Inscriber:
         self._shortfall, self._allowed, self._points = shortfall, allowed, points
         self._scale = points.std(0, correction=0).clamp_min(1e-9)
         self._lattice = extremes(_MANY, points.shape[1])[0].to(points)
+        # Corners come in binary order, so the first few would all agree in the last inputs.
+        corners = min(2 ** points.shape[1], _MANY // 2)
+        self._lattice[:corners] = self._lattice[Stream(points.device, 0).permutation(corners)]
 
-    def largest(self) -> tuple[Tensor, Tensor] | None:
-        """The box, and points of it that include its most exposed; None if no box fits."""
-        starts = self._points[self._shortfall(self._points).argsort()]
-        boxes: list[Tensor | None] = []
-        while len(starts) and len(boxes) < _STARTS:
-            around = torch.stack([starts[0] - 2 * self._scale, starts[0] + 2 * self._scale])
-            first = self._shrunk(around.clamp(0, 1), starts[0], _FEW)
-            boxes.append(None if first is None else self._grown(first))
-            # A point that is in sight of this start would grow into the same box.
-            hidden = ~self._holds(starts.lerp(starts[0], 1 / 3))
-            starts = starts[hidden & ~self._holds(starts.lerp(starts[0], 2 / 3))]
-        best = max((box for box in boxes if box is not None), key=_log_volume, default=None)
+    def largest(self, earlier: Tensor | None = None) -> tuple[Tensor, Tensor] | None:
+        """The box, and points of it that include its most exposed; None if no box fits.
+
+        Args:
+            earlier: the result for a set much like this one, which spares a fresh search.
+        """
+        first = None if earlier is None else self._shrunk(earlier, earlier.mean(0), _FEW)
+        seeds = self._seeds() if first is None else [first]
+        best = max(map(self._grown, seeds), key=_log_volume, default=None)
         if best is None or (box := self._shrunk(best, best.mean(0), _THOROUGH)) is None:
             return None
         return box, _at(box, torch.cat([self._worst(box, _FEW), self._probes(_THOROUGH)]))
+
+    def _seeds(self) -> Iterator[Tensor]:
+        """Small boxes around the deepest points of separate parts of the set."""
+        starts = self._points[self._shortfall(self._points).argsort()]
+        for _ in range(max(1, _START_BUDGET // max(starts.shape[1], 3))):
+            around = torch.stack([starts[0] - 2 * self._scale, starts[0] + 2 * self._scale])
+            if (seed := self._shrunk(around.clamp(0, 1), starts[0], _FEW)) is not None:
+                yield seed
+            # A point that is in sight of this start would grow into the same box.
+            hidden = ~self._holds(starts.lerp(starts[0], 1 / 3))
+            starts = starts[hidden & ~self._holds(starts.lerp(starts[0], 2 / 3))]
+            if len(starts) == 0:
+                return
 
     def _holds(self, unit: Tensor) -> Tensor:
         return (self._shortfall(unit) <= 0) & self._allowed(unit)

@@ -32,7 +32,8 @@ class Axis:
         ax.set(**{f"{side}scale": "log" if self.log else "linear"})
         ax.set(**{f"{side}lim": (self.low, self.high)})
         if not self.log:
-            ax.ticklabel_format(axis=side, useOffset=False)
+            ax.ticklabel_format(axis=side, useOffset=False, scilimits=(-3, 6))
+            ax.locator_params(axis=side, nbins=5)
         if labelled:
             getattr(ax, f"set_{side}label")(self.name, **PLAIN)
         else:
@@ -65,7 +66,7 @@ def legend(ax: "Axes", entries: Sequence[tuple[Any, str]]) -> None:
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points"),
-        ncols=min(len(entries), 4),
+        ncols=min(len(entries), 5),
         fontsize="small",
         frameon=False,
     )

@@ -115,5 +115,5 @@ def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
         entries.append((band, "estimate"))
     for (name, values), (dashes, colour) in zip(field.limits.items(), cycle(_LIMIT_STYLES)):
         if len(crossings := axis.grid(len(values))[1:][np.diff(values <= 0)]):
-            entries.append((ax.vlines(crossings, 0, 1, colors=colour, linestyles=[dashes]), name))
+            entries.append((ax.vlines(crossings, 0, 1, colors=colour, linestyles=dashes), name))
     return entries

@@ -123,3 +123,14 @@ def test_every_answer_keeps_out_of_where_calls_fail():
     designs = [conservative.sample(500), estimate.box(), estimate.safest(lambda x: -x[:, 0])[None]]
     assert torch.cat(designs)[:, 0].max() < 0.56
     assert estimate.vorobev().sample(500)[:, 0].max() < 0.6
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_units_change_no_answer(scale):
+    bounds = {"a": (0, scale), "b": (0, 1 / scale)}
+    units = torch.tensor([scale, 1 / scale], dtype=torch.float64)
+    problem = FeasibleSet(bounds, below(0.04 * scale))
+    estimate = told(problem, lambda X: scale * bowl(X / units)).estimate()
+    assert (estimate.safest() / units - 0.5).abs().max() < 0.01
+    assert 0.85 * 0.08 < volume(estimate.box() / units) <= 0.08
+    assert estimate.conservative().volume == pytest.approx(math.pi * 0.04, rel=0.08)
