@@ -6,7 +6,6 @@ from torch import Tensor
 from botorch_feasible.inference import QuantileBelief
 from botorch_feasible.inference.paths import Unsettled
 from botorch_feasible.models.process import Process
-from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.tensors import in_chunks
 
 # Sums of weights carry this much rounding, which must not decide a verdict when alpha is 0.
@@ -54,7 +53,7 @@ class MovingNodes:
                 _Table(p, designs, belief.nodes.values) for p in belief.kriging.processes
             ]
         else:
-            self._law = belief.at_nodes(designs, self.index)
+            self._law = belief.grid.law(designs, self.index, belief.region)
 
     def loadings(self, U: Tensor) -> Tensor:
         """`N x b x Q x p x K`: observing `b x q x D` inputs moves the means by these times Z."""
@@ -105,7 +104,7 @@ class _Table:
     def loadings(self, U: Tensor) -> Tensor:
         """`N x b x q x M`, for `b x q x D` inputs."""
         process, features = self._process, self._process.prior.features(U)
-        whitened, inverse_root = _innovation(process, features)
+        whitened, inverse_root = process.innovation(features)
         kriged = torch.linalg.solve_triangular(
             process.factor, whitened.flatten(0, 1), upper=False, left=False
         )
@@ -116,16 +115,3 @@ class _Table:
         )
         left = (process.prior.scale * coefficients)[:, None] * design_factor.mT[:, :, None]
         return (left.flatten(1, 2) @ node_factor).unflatten(1, left.shape[1:3]).transpose(0, 1)
-
-
-def _innovation(process: Process, features: Tensor) -> tuple[Tensor, Tensor]:
-    """The whitened `b x q x F` features, and the inverse root of their observations' covariance."""
-    whitened = process.whitened(features)
-    covariance = process.covariance(features, whitened)
-    variance = covariance.diagonal(dim1=-2, dim2=-1)
-    noise = (
-        process.future_noise + 16 * process.floor + torch.maximum(1e-9 * variance, -2 * variance)
-    )
-    factor = torch.linalg.cholesky_ex(add_diagonal(covariance, noise))[0]
-    identity = torch.ones_like(variance).diag_embed()
-    return whitened, torch.linalg.solve_triangular(factor, identity, upper=False)

@@ -102,7 +102,7 @@ class Assessment:
     @torch.no_grad()
     def probabilities(self) -> Tensor:
         """Of being in the set, at `doubt.points`."""
-        return self.belief.probability(self.doubt.points)
+        return self.belief.probability(self.doubt.points, rough=True)
 
     @cached_property
     @torch.no_grad()

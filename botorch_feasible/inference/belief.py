@@ -93,8 +93,8 @@ class Belief(ABC):
         """A cheaper `interval`, which is good enough to steer a walk."""
         return self.interval(designs)
 
-    def probability(self, designs: Tensor) -> Tensor:
-        """The posterior probability that each design is in the set."""
+    def probability(self, designs: Tensor, rough: bool = False) -> Tensor:
+        """The posterior probability that each design is in the set; `rough` will do for a sum."""
         return in_chunks(
             lambda part: self.margin(part).log_probability()[0].exp(),
             designs,

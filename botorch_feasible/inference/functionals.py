@@ -14,11 +14,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from botorch_feasible.models.process import Process
-from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.tensors import in_chunks
-
-# Candidates that coincide are factorised with this share of their variance as extra noise.
-_JITTER = 1e-9
 
 
 class Functionals(ABC):
@@ -74,22 +70,13 @@ class Functionals(ABC):
         """`b x (q g) x N x g`: observing `b x q x D` inputs moves the means by these times Z."""
         process, (count, channels, _) = self.process, self.whitened.shape
         features = process.prior.features(inputs)
-        whitened = process.whitened(features)
-        covariance = process.covariance(features, whitened)
-        variance = covariance.diagonal(dim1=-2, dim2=-1)
-        noise = process.future_noise.repeat(inputs.shape[-2]) + 16 * process.floor
-        noise = noise + torch.maximum(_JITTER * variance, -2 * variance)
+        whitened, inverse_root = process.innovation(features)
         prior = self.prior_with(features.flatten(0, 1)).flatten(0, 1) * process.prior.scale
         cross = torch.addmm(
             prior.T, whitened.flatten(0, 1), self.whitened.flatten(0, 1).T, alpha=-1
         )
         cross = cross.view(*features.shape[:2], -1)
-        if features.shape[1] == 1:
-            solved = cross * (variance + noise).rsqrt()[..., None]
-        else:
-            factor = torch.linalg.cholesky_ex(add_diagonal(covariance, noise))[0]
-            identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
-            solved = torch.linalg.solve_triangular(factor, identity, upper=False) @ cross
+        solved = inverse_root * cross if features.shape[1] == 1 else inverse_root @ cross
         return solved.unflatten(-1, (count, channels))
 
     def __getitem__(self, index: Tensor) -> Self:

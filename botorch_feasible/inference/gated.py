@@ -36,8 +36,8 @@ class GatedBelief(Belief):
         gate = self._scale * self.gate.quick_interval(designs)
         return torch.maximum(self.limits.quick_interval(designs), gate)
 
-    def probability(self, designs: Tensor) -> Tensor:
-        return self.limits.probability(designs) * self.gate.probability(designs)
+    def probability(self, designs: Tensor, rough: bool = False) -> Tensor:
+        return self.limits.probability(designs, rough) * self.gate.probability(designs, rough)
 
 
 def gated(limits: Belief, gate: Belief | None) -> Belief:

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from botorch_feasible.inference.functionals import Functionals, NodeSums, PointSums, SplitSums
 from botorch_feasible.inference.kriging import Kriging
-from botorch_feasible.models.process import Process
+from botorch_feasible.inference.margin import Margin
+from botorch_feasible.models.process import Process, mix
 from botorch_feasible.numerics.tensors import in_chunks
-from botorch_feasible.problems import Nodes
+from botorch_feasible.problems import Nodes, Region
 from botorch_feasible.problems.uncertainty import Uncertainty
 
 Sums = Callable[[Tensor], list[Functionals]]
@@ -63,10 +64,16 @@ class Grid:
 
         return at
 
-    def values(self, designs: Tensor, index: Tensor) -> list[Functionals]:
-        """Each process's values at N designs, each at its own one of N nodes."""
-        inputs = self.inputs(designs, index[:, None])
-        return [PointSums(process, inputs, None) for process in self.kriging.processes]
+    def law(self, designs: Tensor, index: Tensor, region: Region) -> Margin:
+        """The outputs' own law at `N x K` nodes, flattened to N K rows."""
+        inputs = self.inputs(designs, index).flatten(0, 1)[:, None]
+        parts = [PointSums(process, inputs, None) for process in self.kriging.processes]
+        return Margin(parts, self.kriging.mixing, region)
+
+    def moments(self, designs: Tensor, index: Tensor, region: Region) -> tuple[Tensor, Tensor]:
+        """The `N x K x p` means and standard deviations of that law."""
+        law = self.law(designs, index, region)
+        return law.mean.view(*index.shape, -1), law.sd.view(*index.shape, -1)
 
 
 class SplitGrid(Grid):
@@ -85,9 +92,8 @@ class SplitGrid(Grid):
     def mean(self, designs: Tensor) -> Tensor:
         means = []
         for process, _, observed in self._factors:
-            prior = process.prior
-            factor = prior.table(prior.features(designs), process.features[:, : self._start])
-            means.append(torch.addmm(prior.constant, factor * process.weights, observed.T))
+            factor = self._design_factor(process, designs) * process.weights
+            means.append(torch.addmm(process.prior.constant, factor, observed.T))
         # Each output's table stays contiguous, which is how it is read.
         tables = means[0][None] if len(means) == 1 else torch.stack(means)
         if self.kriging.mixing is not None:
@@ -103,6 +109,17 @@ class SplitGrid(Grid):
         ]
         return lambda designs: [SplitSums(designs, sums) for sums in shared]
 
-    def values(self, designs: Tensor, index: Tensor) -> list[Functionals]:
-        ones = designs.new_ones(len(designs), 1, len(self._factors))
-        return self.sums(index[:, None], ones)(designs)
+    def moments(self, designs: Tensor, index: Tensor, region: Region) -> tuple[Tensor, Tensor]:
+        means, variances, mixing = [], [], self.kriging.mixing
+        for process, _, observed in self._factors:
+            prior = process.prior
+            correlation = self._design_factor(process, designs)[:, None] * observed[index]
+            means.append(prior.constant + correlation @ process.weights)
+            variance = prior.scale - process.whiten(correlation).square().sum(-1)
+            variances.append(variance.clamp_min(process.floor))
+        variance = mix(torch.stack(variances, -1), None if mixing is None else mixing.square())
+        return mix(torch.stack(means, -1), mixing), variance.sqrt()
+
+    def _design_factor(self, process: Process, designs: Tensor) -> Tensor:
+        features = process.prior.features(designs)
+        return process.prior.table(features, process.features[:, : self._start])

@@ -61,8 +61,8 @@ class Paths:
         belief = self.belief
         first = torch.arange(min(_PROBED, len(belief.nodes)), device=belief.device)
         index = torch.cat([first.expand(len(designs), -1), belief.near_pivot(designs, 2)[0]], dim=1)
-        law = belief.at_nodes(designs, index)
-        return (law.sd * belief.faces.rate).view(len(designs), -1).amax(-1)
+        sd = belief.grid.moments(designs, index, belief.region)[1]
+        return (sd * belief.faces.rate).amax((1, 2))
 
     def unsettled(self, designs: Tensor) -> Unsettled:
         """The nodes to draw at each design."""

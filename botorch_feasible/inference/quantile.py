@@ -15,7 +15,7 @@ from torch import Tensor
 from botorch_feasible.inference.belief import DOUBT
 from botorch_feasible.inference.margin import Margin
 from botorch_feasible.inference.nodal import NodalBelief
-from botorch_feasible.inference.paths import Paths
+from botorch_feasible.inference.paths import PATHS, Paths
 from botorch_feasible.numerics.tensors import in_chunks
 from botorch_feasible.problems import Nodes, QuantileSet, below
 
@@ -106,21 +106,16 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
     def deciding_outputs(self, designs: Tensor) -> Tensor:
         return self.near_pivot(designs, 0)[1][:, 0]
 
-    def at_nodes(self, designs: Tensor, index: Tensor, mean: Tensor | None = None) -> Margin:
-        """The outputs' own law at `N x K` nodes, flattened to N K rows."""
-        rows = designs.repeat_interleave(index.shape[1], dim=0)
-        parts = self.grid.values(rows, index.reshape(-1))
-        mean = None if mean is None else mean.flatten(0, 1)
-        return Margin(parts, self.kriging.mixing, self.region, mean)
-
     def node_intervals(self, designs: Tensor, index: Tensor, width: float) -> Tensor:
         """`N x K x 2` violations at `N x K` nodes, `width` standard deviations either way."""
 
         def ends(part: Tensor, nodes: Tensor) -> Tensor:
-            law = self.at_nodes(part, nodes)
-            return self.faces.interval(law.mean, width * law.sd).view(*nodes.shape, 2)
+            mean, sd = self.grid.moments(part, nodes, self.region)
+            return self.faces.interval(mean, width * sd)
 
-        return in_chunks(ends, designs, index, cost=index.shape[1] * self.kriging.count, least=8)
+        return in_chunks(
+            ends, designs, index, cost=index.shape[1] * self.kriging.count // 2, least=8
+        )
 
     def quick_interval(self, designs: Tensor) -> Tensor:
         return self.node_intervals(designs, self.near_pivot(designs, 0)[0], DOUBT)[:, 0]
@@ -184,9 +179,9 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         total = coefficients.new_ones(1, coefficients.shape[-1])
         return Margin(parts, total if total.numel() > 1 else None, _NOT_POSITIVE, mean[:, None])
 
-    def probability(self, designs: Tensor) -> Tensor:
+    def probability(self, designs: Tensor, rough: bool = False) -> Tensor:
         # The linearised margin misses changes of rank and of active face.
-        return Paths(self).probability(designs)
+        return Paths(self, PATHS // 8 if rough else PATHS).probability(designs)
 
     def _chunked(self, function: Callable[..., Tensor], *rows: Tensor) -> Tensor:
         cost = 1 + len(self.nodes) * self.kriging.n_outputs // 2

@@ -27,7 +27,7 @@ def surprises(model: ProcessModel, X: Tensor, Y: Tensor) -> Tensor:
     )
 
 
-def calibrate(model: ProcessModel, recent: Tensor) -> None:
+def calibrate(model: ProcessModel, recent: Tensor, may_narrow: bool) -> None:
     """Scales a fresh model's variances to fit its errors, given the `k x p` newest `surprises`."""
     processes, mixing = model.conditioned
     left_out = torch.stack([process.left_out_errors().square().mean() for process in processes])
@@ -36,7 +36,7 @@ def calibrate(model: ProcessModel, recent: Tensor) -> None:
     factor = left_out.clamp_min(1.0)
     if len(recent):
         factor = torch.maximum(factor, recent.mean(0))
-    if len(recent) >= RECENT - 2 and not model.noisy:
+    if len(recent) >= RECENT - 2 and may_narrow:
         needed = _CUSHION * torch.maximum(left_out, recent[2 - RECENT :].amax(0))
         factor = torch.where(needed < _FAR_TOO_WIDE, needed.clamp_min(_NARROWEST), factor)
     model.calibration.copy_(factor.nan_to_num(1.0))

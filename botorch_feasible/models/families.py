@@ -6,7 +6,7 @@ inverse length scales first. A fit evaluates thousands of them, so the derivativ
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, pairwise
 
@@ -50,9 +50,7 @@ def _decay(x: Tensor) -> Tensor:
 
 def _differences(points: Tensor, pairs: Tensor) -> Tensor:
     """`d x P`, within each of `2 x P` pairs of `n x d` points."""
-    first, second = pairs[:, None].expand(-1, points.shape[1], -1)
-    columns = points.T.contiguous()
-    return columns.gather(1, first) - columns.gather(1, second)
+    return (points.index_select(0, pairs[0]) - points.index_select(0, pairs[1])).T.contiguous()
 
 
 @dataclass(frozen=True)
@@ -166,18 +164,19 @@ class ANOVA(RBF):
 
     def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
         log_rate, logit = theta.view(2, -1)[:, start : start + x1.shape[-1]]
-        rate, share = log_rate.exp() * math.sqrt(0.5), logit.sigmoid()[:, None, None]
+        rate, share = log_rate.exp() * math.sqrt(_LOG2E / 2), logit.sigmoid()[:, None, None]
         rows, columns = (x1 * rate).mT.contiguous(), (x2 * rate).mT.contiguous()
         gap = rows[..., None] - columns[..., None, :]
-        factors = torch.addcmul(1 - share, share, _decay(gap * gap))
-        return reduce(torch.mul, factors.unbind(-3))
+        decay = torch.addcmul(gap.new_zeros(()), gap, gap, value=-1).exp2_()
+        # The derivative of `prod` looks for zeros, which synchronises with the host.
+        return reduce(torch.mul, torch.addcmul(1 - share, share, decay).unbind(-3))
 
     def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
         log_rate, logit = theta.view(2, -1, 1)
-        scaled, share = gaps * (2 * log_rate).exp(), logit.sigmoid()
-        varying = share * _decay(scaled / 2)
-        varying = varying / (varying + (1 - share))
-        return torch.cat([-scaled * varying, varying - share])
+        scaled = gaps * -(2 * log_rate).exp()
+        # The share of each factor that varies: w RBF / (1 - w + w RBF).
+        varying = torch.add(logit, scaled, alpha=0.5).sigmoid_()
+        return torch.cat([scaled * varying, varying - logit.sigmoid()])
 
 
 @dataclass(frozen=True)
@@ -276,3 +275,10 @@ def make_family(name: str, blocks: tuple[int, ...]) -> Family:
     if name.startswith("matern"):
         return Matern(blocks, int(name[-2]) / 2)
     return RBF(blocks) if name == "rbf" else ANOVA(blocks)
+
+
+def renamed(family: Family, name: str) -> Family:
+    """Another of `KERNELS`, on the same blocks and with the same additions."""
+    if isinstance(family, WithOwnEffect | Warped):
+        return replace(family, base=renamed(family.base, name))
+    return make_family(name, family.blocks)

@@ -24,6 +24,8 @@ from botorch_feasible.problems import Box
 LEAST_PER_OUTPUT = 3
 # A combination of the outputs that varies less than this, relatively, is taken to be constant.
 _DEPENDENT = 1e-6
+# Unless two outputs' errors are this correlated, an ICM has too little to gain for its fit.
+_CORRELATED = 0.5
 # Outputs whose own kernels are tried as the shared one; each try costs n^3.
 _TRIED = 3
 
@@ -45,6 +47,9 @@ def supported_icm(
     memory: Memory,
 ) -> ICM | None:
     """An ICM that beats the `separate` GPs by BIC and costs no output its accuracy, if any does."""
+    errors = torch.stack([gp.conditioned[0][0].left_out_errors() for gp in separate])
+    if torch.corrcoef(errors).nan_to_num().triu(1).abs().max() < _CORRELATED:
+        return None
     own = [chosen(memory[output]) for output in range(len(separate))]
     families = list(dict.fromkeys(hypothesis.family for hypothesis, _ in own))
     # The joint optimum dwells on what tells near-equal outputs apart; their own kernels do not.

@@ -26,8 +26,8 @@ _NOISE = Parameter(math.log(1e-12), math.log(1e2), math.log(1e-4), 8.0)
 _VARIANCE = Parameter(-12.0, 24.0, 1.0, 10.0)
 # Keeps B invertible when outputs are constant, or proportional to one another.
 _RIDGE = 1e-12
-# A step that gains fewer nats ends the descent: it would not change a decision.
-_FLAT = 0.003
+# A step that gains fewer nats per observation ends the descent: it would change no decision.
+_FLAT = 3e-4
 
 
 def least_nugget(count: int) -> float:
@@ -102,7 +102,7 @@ class Likelihood:
     def solve(self, hypothesis: Hypothesis, theta: Tensor) -> Solution:
         """The closed-form parts. The loss is infinite if the matrix cannot be factorised."""
         size = len(theta) - hypothesis.noisy - (self.known_noise is not None)
-        correlation = hypothesis.family(theta[:size], self.features, self.features)
+        correlation = self._correlation(hypothesis.family, theta[:size])
         nugget = self.floor + self._unknown * (theta[size].exp() if hypothesis.noisy else 0.0)
         if self.known_noise is not None:
             nugget = nugget + self.known_noise / theta[-1].exp()
@@ -131,6 +131,18 @@ class Likelihood:
             loss, correlation, nugget, factor, constant[0], covariance, ones, innovations
         )
 
+    def _correlation(self, family: Family, theta: Tensor) -> Tensor:
+        """Among the observations; a large matrix is built from blocks of its lower triangle."""
+        points, count = self.features, self.count
+        rows = max(8, block_size(points.device) // points.numel())
+        if rows >= count:
+            return family(theta, points, points)
+        lower = points.new_zeros(count, count)
+        for first in range(0, count, rows):
+            last = first + rows
+            lower[first:last, :last] = family(theta, points[first:last], points[:last])
+        return lower.tril() + lower.tril(-1).T
+
     def solve_surely(self, hypothesis: Hypothesis, theta: Tensor) -> Solution:
         """`solve`, with the nugget's floor raised until the matrix can be factorised."""
         while not (solution := self.solve(hypothesis, theta)).loss.isfinite() and self.floor < 1:
@@ -147,7 +159,9 @@ class Likelihood:
             pull = precision @ (theta - centre)
             return loss + pull @ (theta - centre) / 2, gradient + pull
 
-        return descend(objective, start.clamp(bounds[0], bounds[1]), bounds, steps, _FLAT)
+        return descend(
+            objective, start.clamp(bounds[0], bounds[1]), bounds, steps, _FLAT * self.count
+        )
 
     def loss_and_gradient(self, hypothesis: Hypothesis, theta: Tensor) -> tuple[Tensor, Tensor]:
         """The negative log likelihood, up to a constant, and its gradient."""
@@ -180,5 +194,5 @@ class Likelihood:
         """Blocks of `2 x P` pairs of observations, with their indices in a flattened matrix."""
         device, dim = self.features.device, self.features.shape[1]
         pairs = torch.triu_indices(self.count, self.count, 1, device=device)
-        blocks = pairs.split(block_size(device) // (4 * dim), dim=1)
+        blocks = pairs.split(block_size(device) // (2 * dim), dim=1)
         return [(block.contiguous(), block[0] * self.count + block[1]) for block in blocks]

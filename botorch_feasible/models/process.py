@@ -18,6 +18,8 @@ from botorch_feasible.numerics.tensors import in_chunks
 
 # A posterior variance under this share of the prior's is rounding error.
 ROUNDING = 1e-15
+# New observations that coincide are factorised with this share of their variance as extra noise.
+_JITTER = 1e-9
 
 
 class Prior(ABC):
@@ -134,6 +136,19 @@ class Process:
         whitened = self.whitened(features) if whitened is None else whitened
         prior = self.prior.scale * self.prior.correlation(features, features)
         return prior - whitened @ whitened.mT
+
+    def innovation(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Whitened `b x a x F` features, and the inverse root of their observations' covariance."""
+        whitened = self.whitened(features)
+        covariance = self.covariance(features, whitened)
+        variance = covariance.diagonal(dim1=-2, dim2=-1)
+        noise = self.future_noise.repeat(variance.shape[-1] // self.prior.channels)
+        noise = noise + 16 * self.floor + torch.maximum(_JITTER * variance, -2 * variance)
+        if variance.shape[-1] == 1:
+            return whitened, (variance + noise).rsqrt()[..., None]
+        factor = torch.linalg.cholesky_ex(add_diagonal(covariance, noise))[0]
+        identity = torch.ones_like(variance).diag_embed()
+        return whitened, torch.linalg.solve_triangular(factor, identity, upper=False)
 
 
 def mix(channels: Tensor, mixing: Tensor | None) -> Tensor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.families import ROUGH, Family, Warped
+from botorch_feasible.models.families import KERNELS, ROUGH, Family, Warped, renamed
 from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.numerics.tensors import as_float64
 
@@ -50,11 +50,7 @@ def choose(
     likelihood: Likelihood, families: Sequence[Family], earlier: Mapping[Hypothesis, Fit]
 ) -> tuple[Hypothesis, dict[Hypothesis, Fit]]:
     """The best hypothesis, and all the fits, which warm-start the next choice."""
-    hypotheses = [Hypothesis(family) for family in families]
-    if likelihood.has_unknown_noise:
-        # Under noise, a rough kernel is indistinguishable from a smooth one with more noise.
-        smooth = [family for family in families if family.name not in ROUGH] or families
-        hypotheses += [Hypothesis(family, noisy=True) for family in smooth]
+    hypotheses = _hypotheses(families, likelihood.has_unknown_noise)
     fits = {
         hypothesis: fit
         for hypothesis in hypotheses
@@ -64,10 +60,14 @@ def choose(
     due = [h for h in hypotheses if h not in fits or _is_due(h, fits[h], likelihood.count)]
     fresh: dict[Hypothesis, Fit] = {}
     for hypothesis in due or hypotheses:
-        plain = _unwarped(hypothesis)
-        base = fresh.get(plain, fits.get(plain))
-        if base is None or hypothesis in fits or _is_promising(plain, fresh):
-            fresh[hypothesis] = _fit(likelihood, hypothesis, fits.get(hypothesis), base)
+        parents = [parent for parent in _parents(hypothesis) if parent in hypotheses]
+        promising = [parent for parent in parents if _is_promising(parent, fresh)]
+        last = fits.get(hypothesis)
+        if not parents or promising or (last is not None and last.lag < _reach(hypothesis)):
+            kin = [(p, fresh[p]) for p in promising if p.family.name == hypothesis.family.name]
+            fresh[hypothesis] = _fit(likelihood, hypothesis, last, kin[0] if kin else None)
+    if not fresh:
+        return choose(likelihood, families, {})
     best = min(fresh, key=lambda hypothesis: fresh[hypothesis].score)
     for hypothesis, fit in fresh.items():
         fits[hypothesis] = replace(fit, lag=fit.score - fresh[best].score)
@@ -79,52 +79,86 @@ def chosen(fits: Mapping[Hypothesis, Fit]) -> tuple[Hypothesis, Fit]:
     return min(fits.items(), key=lambda item: item[1].lag)
 
 
-def _is_due(hypothesis: Hypothesis, last: Fit, count: int) -> bool:
-    # On clean data a noisy hypothesis trails by its penalty alone, which is no sign of life.
-    reach = _NOISE_EVIDENCE if hypothesis.noisy else _CONTENDER
-    return last.lag < reach or count >= _GROWTH * last.count or count < last.count
+def _hypotheses(families: Sequence[Family], may_be_noisy: bool) -> list[Hypothesis]:
+    """All of them, each after its parents."""
+    # Under noise, a rough kernel is indistinguishable from a smooth one with more noise.
+    smooth = [family for family in families if family.name not in ROUGH] or families
+    hypotheses = [Hypothesis(family) for family in families]
+    hypotheses += [Hypothesis(family, noisy=True) for family in smooth if may_be_noisy]
+    order = ("rbf", "anova", *KERNELS[2::-1])
+    return sorted(
+        hypotheses,
+        key=lambda h: (isinstance(h.family, Warped), h.noisy, order.index(h.family.name)),
+    )
 
 
-def _unwarped(hypothesis: Hypothesis) -> Hypothesis | None:
+def _parents(hypothesis: Hypothesis) -> list[Hypothesis]:
+    """The simpler hypotheses, of which one must do well for this one to be worth its fit."""
     family = hypothesis.family
-    return replace(hypothesis, family=family.base) if isinstance(family, Warped) else None
+    if isinstance(family, Warped):
+        return [replace(hypothesis, family=family.base)]
+    if hypothesis.noisy and family.name != "rbf":
+        return [Hypothesis(family), replace(hypothesis, family=renamed(family, "rbf"))]
+    if family.name in ROUGH:
+        return [Hypothesis(renamed(family, KERNELS[KERNELS.index(family.name) + 1]))]
+    return []
 
 
-def _is_promising(plain: Hypothesis | None, fresh: Mapping[Hypothesis, Fit]) -> bool:
-    """Whether a kernel is good enough for its warped form to be tried."""
-    if plain not in fresh:
+def _reach(hypothesis: Hypothesis) -> float:
+    # On clean data a noisy hypothesis trails by its penalty alone, which is no sign of life.
+    return _NOISE_EVIDENCE if hypothesis.noisy else _CONTENDER
+
+
+def _is_due(hypothesis: Hypothesis, last: Fit, count: int) -> bool:
+    return last.lag < _reach(hypothesis) or not last.count <= count < _GROWTH * last.count
+
+
+def _is_promising(hypothesis: Hypothesis, fresh: Mapping[Hypothesis, Fit]) -> bool:
+    """Whether it has just been fitted, and is near the best of the unwarped ones so far."""
+    if hypothesis not in fresh:
         return False
-    best = min(fit.score for other, fit in fresh.items() if _unwarped(other) is None)
-    return fresh[plain].score - best < (_NOISE_EVIDENCE if plain.noisy else _CONTENDER)
+    rivals = (
+        f
+        for h, f in fresh.items()
+        if not isinstance(h.family, Warped) and h.noisy <= hypothesis.noisy
+    )
+    return fresh[hypothesis].score - min(fit.score for fit in rivals) < _reach(hypothesis)
 
 
-def _fit(likelihood: Likelihood, hypothesis: Hypothesis, last: Fit | None, base: Fit | None) -> Fit:
-    """Descends from the `last` fit and, now and then, afresh: from its unwarped `base` if any."""
+def _fit(
+    likelihood: Likelihood,
+    hypothesis: Hypothesis,
+    last: Fit | None,
+    parent: tuple[Hypothesis, Fit] | None,
+) -> Fit:
+    """Descends from the `last` fit and, now and then, afresh: from its `parent`'s if it has one."""
     count, results = likelihood.count, []
     if last is not None:
         results.append(likelihood.maximise(hypothesis, last.theta, _WARM_STEPS))
     started = last.started if last is not None else 0
     if count >= _RESTART * started or not math.isfinite(results[0][1]):
-        if base is None:
-            start = _cold_start(likelihood, hypothesis)
-        else:
-            family = hypothesis.family
-            size = len(family.parameters) - family.dim
-            start = torch.cat(
-                [base.theta[:size], base.theta.new_zeros(family.dim), base.theta[size:]]
-            )
-        results.append(likelihood.maximise(hypothesis, start, _COLD_STEPS))
+        results.append(
+            likelihood.maximise(hypothesis, _start(likelihood, hypothesis, parent), _COLD_STEPS)
+        )
         started = count
     theta, loss = min(results, key=lambda result: result[1])
     penalty = len(theta) * math.log(count) / 2 + _NOISE_EVIDENCE * hypothesis.noisy
     return Fit(theta, loss + penalty, count, started)
 
 
-def _cold_start(likelihood: Likelihood, hypothesis: Hypothesis) -> Tensor:
-    """The best of a few isotropic guesses."""
-    centre = [parameter.centre for parameter in likelihood.parameters(hypothesis)]
-    dim = hypothesis.family.dim
+def _start(
+    likelihood: Likelihood, hypothesis: Hypothesis, parent: tuple[Hypothesis, Fit] | None
+) -> Tensor:
+    """The best of a few isotropic guesses and, with what it lacks added, the parent's fit."""
+    parameters, dim = likelihood.parameters(hypothesis), hypothesis.family.dim
+    centre = [parameter.centre for parameter in parameters]
     guesses = [[rate - math.log(dim) / 2] * dim + centre[dim:] for rate in _COLD_RATES]
+    if parent is not None:
+        shared, theta = len(parent[0].family.parameters), parent[1].theta.tolist()
+        added = centre[shared : shared + len(centre) - len(theta)]
+        guesses = [theta[:shared] + added + theta[shared:], *(guesses if hypothesis.noisy else [])]
+        if hypothesis.noisy and not parent[0].noisy:
+            guesses.append([*theta[:shared], parameters[shared].low / 1.2, *theta[shared:]])
     starts = as_float64(guesses, "guesses", likelihood.features.device)
     losses = torch.stack([likelihood.solve(hypothesis, start).loss for start in starts])
     return starts[losses.nan_to_num(math.inf).argmin()]

@@ -21,8 +21,8 @@ from botorch_feasible.sampling.cloud import weigh
 from botorch_feasible.sampling.subset import Descent, descend
 from botorch_feasible.sampling.walk import Score
 
-# Particles, moves per level and the first sample: the cost of a step against its coverage.
-PARTICLES, _MOVES, _FIRST = 256, 4, 1024
+# Particles, moves per level (and one per 8 inputs), and the first sample: cost against coverage.
+PARTICLES, _MOVES, _FIRST = 256, 3, 1024
 # A GPU has room for this many times more.
 _GPU_ROOM = 8
 # A band straddles the boundary when each side has this share of its particles.
@@ -122,7 +122,7 @@ def survey(
         precision: the relative error wanted of the weights. By default they are good to a
             common factor of about 2, which no choice of candidates depends on.
     """
-    size *= room(belief.device)
+    size, moves = size * room(belief.device), _MOVES + belief.space.dim // 8
     score = on_cube(belief, lambda designs: _distance(belief.quick_interval(designs)))
     start, straddled = allowed_start(belief, max(_FIRST, 4 * size), stream), 0
 
@@ -133,7 +133,7 @@ def survey(
         straddled += straddled > 0 or min(share, 1 - share) >= _STRADDLING
         return straddled > _FURTHER_LEVELS
 
-    descent = descend(score, start, size, _MOVES, stream, narrow)
+    descent = descend(score, start, size, moves, stream, narrow)
     band, weights = _band(descent, score, stream, precision)
     points = box = torch.cat([band, descent.shells])
     masses = box_weights = torch.cat([weights, descent.shell_weights])
@@ -148,7 +148,7 @@ def survey(
             belief, lambda designs: _scores(belief.quick_interval(designs)).abs() - DOUBT
         )
         levels = iter(range(_UNSURE_LEVELS, 0, -1))
-        other = descend(unsure, start, size, _MOVES, stream, lambda _: next(levels) == 1)
+        other = descend(unsure, start, size, moves, stream, lambda _: next(levels) == 1)
         points = torch.cat([box, other.points, other.shells])
         masses = torch.cat([box_weights, other.weights, other.shell_weights]) / 2
     designs = belief.space.from_unit(points)

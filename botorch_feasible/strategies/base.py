@@ -12,8 +12,9 @@ from botorch_feasible.strategies.failures import probe_failures
 from botorch_feasible.strategies.filling import fill, random_inputs
 from botorch_feasible.strategies.step import Step
 
-# Initial points per input. Fewer leave more calls to the criterion, and a poorer first model.
-_PER_INPUT, _LEAST_INITIAL = 4, 6
+# Initial points per input, and on top. Fewer leave more calls to the criterion, whose first
+# choices explore anyway; more guard against a first model that is sure of the wrong thing.
+_PER_INPUT, _EXTRA_INITIAL = 2, 4
 
 
 class Strategy(ABC):
@@ -24,7 +25,7 @@ class Strategy(ABC):
 
     def initial_size(self, problem: Problem) -> int:
         """The default size of the initial design."""
-        return max(_LEAST_INITIAL, _PER_INPUT * problem.input_space.dim)
+        return _PER_INPUT * problem.input_space.dim + _EXTRA_INITIAL
 
     def training(self, problem: Problem, data: TrainingData) -> tuple[Problem, TrainingData]:
         """What the model is fitted to, given the successful calls, and its problem."""

@@ -26,13 +26,16 @@ from botorch_feasible.problems import Problem, QuantileSet
 from botorch_feasible.sampling import Survey, survey
 from botorch_feasible.sampling.doubt import PARTICLES, room, thinned
 from botorch_feasible.strategies.base import Strategy
+from botorch_feasible.strategies.filling import fill
 from botorch_feasible.strategies.search import Search, objective_of
-from botorch_feasible.strategies.step import Step
+from botorch_feasible.strategies.step import SURELY_EMPTY, Step
 
 # Arguments of a criterion that change at every step, so that the strategy gives them.
 _SUPPLIED = ("model", "problem", "points", "weights", "X_pending")
 # Designs over which a costly criterion is summed: time against noise in its choice.
 _COSTLY_POINTS = 64
+# Under this expected error, a missed component is a larger risk than the known boundary.
+_SETTLED = 1e-4
 # Beyond so many standard deviations from the boundary, a design is sure.
 _SURE = 3.0
 # The least number of designs sought on each output's boundary, when several share the particles.
@@ -111,7 +114,17 @@ class LookAhead(CriterionStrategy):
         points, weights = found.points, found.weights
         if getattr(self.criterion, "whole_box", False):
             points, weights = _whole_box(belief, found, step.stream)
-        return self.choose_for(step, q, belief, points, weights, found.points)
+        # Once the model has nothing left to ask, every other point fills the box: a component
+        # that left no trace in the data can only be found so.
+        idle = found.error < _SETTLED or found.evidence > SURELY_EMPTY
+        count = (q + len(step.taken) % 2) // 2 if idle else 0
+        filling = fill(step.problem, step.taken, count, step.n_initial, step.seed, step.stream)
+        if count == q:
+            return filling
+        chosen = self.choose_for(
+            step.adding(filling), q - count, belief, points, weights, found.points
+        )
+        return torch.cat([filling, chosen])
 
     def choose_for(
         self, step: Step, q: int, belief: Belief, points: Tensor, weights: Tensor, doubtful: Tensor
@@ -124,7 +137,12 @@ class LookAhead(CriterionStrategy):
         candidates = search.candidates(doubtful)
         if cheap is None:
             criterion = self.build(knowledge.model, problem, points=points, weights=weights)
-            return search.batch(objective_of(criterion), candidates, q, jointly=True)
+            if (rough := criterion.stand_in()) is None:
+                return search.batch(objective_of(criterion), candidates, q, jointly=True)
+            screen = objective_of(rough)
+            return search.batch(
+                objective_of(criterion), candidates, q, screen=screen, polish=screen
+            )
         screen = objective_of(cheap(knowledge.model, problem, points, weights))
         points, weights = most_doubtful(belief, points, weights, _COSTLY_POINTS, step.stream)
         costly = objective_of(self.build(knowledge.model, problem, points=points, weights=weights))

@@ -13,7 +13,10 @@ def probe_failures(step: Step, q: int) -> Tensor:
     if knowledge.failures is None or knowledge.gate is None:
         return step.pending[:0]
     found, gate = knowledge.survey, knowledge.gate
-    good, succeeds = knowledge.belief.probability(found.points), gate.probability(found.points)
+    good, succeeds = (
+        knowledge.belief.probability(found.points, True),
+        gate.probability(found.points, True),
+    )
     about_edge = found.weights @ (good * succeeds * (1 - succeeds))
     about_limits = found.weights @ (succeeds * good * (1 - good))
     share = (about_edge / (about_edge + about_limits)).nan_to_num()

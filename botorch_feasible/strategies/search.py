@@ -24,8 +24,8 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 _SPREAD = 256
 # Candidates that are polished, evaluations for it, and the gain in the logarithm that ends it.
 _POLISHED, _STEPS, _FLAT = 3, 14, 2e-3
-# Candidates times points in a batch with its pending ones: keeps large batches affordable.
-_SCREENED = 3072
+# Candidates scored again with pending points, times those points: keeps large batches affordable.
+_RESCREENED = 384
 # Candidates that a costly criterion scores, after a cheap one has ranked them all.
 _SHORTLIST = 32
 # A larger batch is not polished jointly: each of its points matters too little.
@@ -113,11 +113,14 @@ class Search:
             jointly: whether the objective values a whole batch, which is then polished as one.
         """
         chosen, pending = candidates[:0], self._pending
-        candidates = candidates[self.stream.permutation(len(candidates))]
+        ranked = self._best(screen or objective, candidates, pending[:0], len(candidates))
         for _ in range(q):
             busy = torch.cat([pending, self.inputs(chosen)])
-            size = max(64, _SCREENED * room(self.belief.device) // (1 + len(busy)))
-            pool = candidates.roll(size * len(chosen), dims=0)[:size]
+            # Points that are good alone, but not only the best: those crowd the pending ones.
+            size = max(64, _RESCREENED * room(self.belief.device) // max(1, len(busy)))
+            rank = torch.arange(len(ranked), device=ranked.device) + size / 4
+            index = (self.stream.uniform(len(ranked)) * rank).argsort()[:size]
+            pool = ranked[index] if len(busy) else ranked[:_SHORTLIST]
             if screen is not None:
                 pool = self._best(screen, pool, busy, _SHORTLIST)
             starts = self._best(objective, pool, busy, _POLISHED)

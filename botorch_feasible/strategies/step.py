@@ -15,6 +15,9 @@ from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Problem, below
 from botorch_feasible.sampling import Survey, survey
 
+# Standard deviations by which the most hopeful design must miss. Sets that exist have reached 7.
+SURELY_EMPTY = 12.0
+
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:

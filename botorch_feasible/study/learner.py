@@ -151,7 +151,9 @@ class Learner:
         if self.status(data) is None:
             return None
         fitted = self._fitted(data)
-        return self._stop_rule.judge(len(data.X), fitted.knowledge, fitted.assessment, tolerance)
+        return self._stop_rule.judge(
+            len(data.X), fitted.knowledge, fitted.assessment, fitted.surprises, tolerance
+        )
 
     def _started(self, data: Data) -> bool:
         return len(data.X) >= self.n_initial and int(data.Y.isfinite().all(-1).sum()) >= 2
@@ -176,7 +178,7 @@ class Learner:
         if self._warm is not None and (seen := len(self._warm.train_X)) < len(training.X):
             new = surprises(self._warm, training.X[seen:], training.Y[seen:])
             recent = torch.cat([recent, new.nan_to_num(1.0)])[-max(RECENT, min(len(new), 32)) :]
-        calibrate(model, recent)
+        calibrate(model, recent, may_narrow=not (training.Yvar > 0).any())
         # If a whole initial design failed, the simulator was broken, not the designs.
         first = int(good.nonzero()[0])
         start, width = first * (first >= self.n_initial), problem.input_space.dim
