@@ -55,6 +55,8 @@ class ProcessModel(Model):
         with torch.no_grad():
             processes, mixing = self._condition()
         factors = self.calibration
+        if (factors == 1).all():
+            return processes, mixing
         if mixing is not None or len(processes) != len(factors):
             factors = factors[0].expand(len(processes))
         return [p.scaled(factor) for p, factor in zip(processes, factors, strict=True)], mixing

@@ -6,7 +6,7 @@ inverse length scales first. A fit evaluates thousands of them, so the derivativ
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
 
@@ -37,10 +37,6 @@ class Parameter:
 _RATE = Parameter(-math.log(500), math.log(200), 0.0, 3.0, 1.0)
 # The logit of an input's share in an ANOVA factor.
 _SHARE = Parameter(-16.0, 8.0, 0.0, 5.0, 3.0)
-# The logit of the share of the variance that is particular to one listed row.
-_OWN = Parameter(-28.0, 0.0, -8.0, 8.0)
-# By how much the logarithm of a length scale changes from one end of its input to the other.
-_BEND = Parameter(-5.0, 5.0, 0.0, 0.0, 1.0)
 
 
 def _decay(x: Tensor) -> Tensor:
@@ -48,7 +44,7 @@ def _decay(x: Tensor) -> Tensor:
     return (x * -_LOG2E).clamp_min(-400).exp2()
 
 
-def _differences(points: Tensor, pairs: Tensor) -> Tensor:
+def differences(points: Tensor, pairs: Tensor) -> Tensor:
     """`d x P`, within each of `2 x P` pairs of `n x d` points."""
     return (points.index_select(0, pairs[0]) - points.index_select(0, pairs[1])).T.contiguous()
 
@@ -85,7 +81,7 @@ class Family(ABC):
 
     def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
         """Of the weighted sum of log(correlation) over `2 x P` pairs of `n x d` points."""
-        return self.log_jacobian(theta, _differences(points, pairs).square()) @ weights
+        return self.log_jacobian(theta, differences(points, pairs).square()) @ weights
 
 
 @dataclass(frozen=True)
@@ -179,93 +175,6 @@ class ANOVA(RBF):
         return torch.cat([scaled * varying, varying - logit.sigmoid()])
 
 
-@dataclass(frozen=True)
-class WithOwnEffect(Family):
-    """Another family, times 1 - g + g [the last block's coordinates are the same].
-
-    A curve is more than its few coordinates. What they miss is an effect of that curve alone,
-    which varies with the design and is unknown until the curve is simulated.
-    """
-
-    base: Family
-    first: int
-
-    @property
-    def name(self) -> str:
-        return self.base.name
-
-    @property
-    def parameters(self) -> list[Parameter]:
-        return [*self.base.parameters, _OWN]
-
-    def splits_at(self, column: int) -> bool:
-        return column <= self.first and self.base.splits_at(column)
-
-    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
-        correlation = self.base(theta[:-1], x1, x2, start)
-        if start + x1.shape[-1] <= self.first:
-            return correlation
-        # One number tells rows apart, and costs less to compare than all the coordinates.
-        mix = torch.arange(2, self.dim - self.first + 2, device=x1.device).to(x1).sqrt()
-        key1, key2 = x1[..., self.first - start :] @ mix, x2[..., self.first - start :] @ mix
-        differ = (key1[..., None] - key2[..., None, :]).abs() > 1e-10
-        return correlation * (1 - theta[-1].sigmoid() * differ)
-
-    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
-        differ = gaps[self.first :].sum(0, keepdim=True) > 1e-20
-        return torch.cat([self.base.log_jacobian(theta[:-1], gaps), -theta[-1].sigmoid() * differ])
-
-
-@dataclass(frozen=True)
-class Warped(Family):
-    """Another family on the inputs (exp(c_j x_j) - 1) / c_j, with a learnt bend c_j for each.
-
-    Physical responses often vary fast at one end of a range and level off at the other, as
-    ratios, roots and logarithms do. The kernel stays a product over the same blocks.
-    """
-
-    base: Family
-
-    @property
-    def name(self) -> str:
-        return self.base.name
-
-    @property
-    def parameters(self) -> list[Parameter]:
-        return [*self.base.parameters, *[_BEND] * self.dim]
-
-    def splits_at(self, column: int) -> bool:
-        return self.base.splits_at(column)
-
-    def _bends(self, theta: Tensor) -> Tensor:
-        bends = theta[-self.dim :]
-        return bends + 1e-6 * bends.sign() + 1e-7
-
-    @staticmethod
-    def _warp(bends: Tensor, x: Tensor) -> Tensor:
-        return (bends * x).clamp(max=30).expm1() / bends
-
-    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
-        bends = self._bends(theta)[start : start + x1.shape[-1]]
-        first = self._warp(bends, x1)
-        second = first if x2 is x1 else self._warp(bends, x2)
-        return self.base(theta[: -self.dim], first, second, start)
-
-    def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
-        """In the base's parameters, for the squared differences of warped points."""
-        return self.base.log_jacobian(theta[: -self.dim], gaps)
-
-    def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
-        bends = self._bends(theta)
-        warped = self._warp(bends, points)
-        differences = _differences(warped, pairs)
-        jacobian = self.log_jacobian(theta, differences.square())
-        # Stretching a difference by some share does what raising the rate by that share does.
-        change = _differences(points * warped + (points - warped) / bends, pairs)
-        stretch = (change / differences).nan_to_num(0.0, 0.0, 0.0)
-        return torch.cat([jacobian @ weights, (jacobian[: self.dim] * stretch) @ weights])
-
-
 KERNELS = ("matern12", "matern32", "matern52", "rbf", "anova")
 ROUGH = KERNELS[:2]
 
@@ -275,10 +184,3 @@ def make_family(name: str, blocks: tuple[int, ...]) -> Family:
     if name.startswith("matern"):
         return Matern(blocks, int(name[-2]) / 2)
     return RBF(blocks) if name == "rbf" else ANOVA(blocks)
-
-
-def renamed(family: Family, name: str) -> Family:
-    """Another of `KERNELS`, on the same blocks and with the same additions."""
-    if isinstance(family, WithOwnEffect | Warped):
-        return replace(family, base=renamed(family.base, name))
-    return make_family(name, family.blocks)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.families import KERNELS, ROUGH, Family, Warped, renamed
+from botorch_feasible.models.extensions import Mapped, renamed
+from botorch_feasible.models.families import KERNELS, ROUGH, Family
 from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.numerics.tensors import as_float64
 
@@ -88,14 +89,14 @@ def _hypotheses(families: Sequence[Family], may_be_noisy: bool) -> list[Hypothes
     order = ("rbf", "anova", *KERNELS[2::-1])
     return sorted(
         hypotheses,
-        key=lambda h: (isinstance(h.family, Warped), h.noisy, order.index(h.family.name)),
+        key=lambda h: (isinstance(h.family, Mapped), h.noisy, order.index(h.family.name)),
     )
 
 
 def _parents(hypothesis: Hypothesis) -> list[Hypothesis]:
     """The simpler hypotheses, of which one must do well for this one to be worth its fit."""
     family = hypothesis.family
-    if isinstance(family, Warped):
+    if isinstance(family, Mapped):
         return [replace(hypothesis, family=family.base)]
     if hypothesis.noisy and family.name != "rbf":
         return [Hypothesis(family), replace(hypothesis, family=renamed(family, "rbf"))]
@@ -114,13 +115,13 @@ def _is_due(hypothesis: Hypothesis, last: Fit, count: int) -> bool:
 
 
 def _is_promising(hypothesis: Hypothesis, fresh: Mapping[Hypothesis, Fit]) -> bool:
-    """Whether it has just been fitted, and is near the best of the unwarped ones so far."""
+    """Whether it has just been fitted, and is near the best of the unmapped ones so far."""
     if hypothesis not in fresh:
         return False
     rivals = (
         f
         for h, f in fresh.items()
-        if not isinstance(h.family, Warped) and h.noisy <= hypothesis.noisy
+        if not isinstance(h.family, Mapped) and h.noisy <= hypothesis.noisy
     )
     return fresh[hypothesis].score - min(fit.score for fit in rivals) < _reach(hypothesis)
 

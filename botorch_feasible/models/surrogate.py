@@ -8,14 +8,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.models.base import ProcessModel
-from botorch_feasible.models.families import (
-    KERNELS,
-    ROUGH,
-    Family,
-    Warped,
-    WithOwnEffect,
-    make_family,
-)
+from botorch_feasible.models.extensions import Sheared, Warped, WithOwnEffect
+from botorch_feasible.models.families import KERNELS, ROUGH, Family, make_family
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
 from botorch_feasible.models.icm import LEAST_PER_OUTPUT, fit_icm, supported_icm
 from botorch_feasible.models.kernels import FamilyKernel
@@ -28,6 +22,8 @@ from botorch_feasible.problems import Box, Problem
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
 
+# A free metric has a parameter for each pair of design inputs: too many to learn past this.
+_MOST_SHEARED = 8
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
@@ -48,7 +44,7 @@ class Surrogate:
             or are a sum of such terms ("lmc"). "auto" takes ICM where the data support it, and
             else independent GPs, linking any output that nearly repeats another.
         terms: how many an LMC has.
-        warp: whether a length scale may vary along its input, where BIC favours that.
+        warp: whether the inputs may be bent one by one, or the design's mixed, if BIC favours it.
     """
 
     kernels: tuple[str, ...] = KERNELS
@@ -124,7 +120,11 @@ class Surrogate:
         if problem and getattr(problem.source, "missed", 0) > 0:
             families = [WithOwnEffect(blocks, family, split) for family in families]
         smooth = [family for family in families if family.name not in ROUGH] or families
-        return families + [Warped(blocks, family) for family in smooth if self.warp]
+        mapped: list[Family] = [Warped(blocks, family) for family in smooth]
+        if 1 < blocks[0] <= _MOST_SHEARED:
+            radial = [family for family in families if family.name not in ("matern12", "anova")]
+            mapped += [Sheared(blocks, family) for family in radial]
+        return families + mapped * self.warp
 
     def _fit_one(
         self,

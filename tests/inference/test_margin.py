@@ -90,7 +90,10 @@ def test_a_quantile_sets_margin_is_the_quantile_with_the_error_of_nearby_nodes(m
     means = law(model, on_nodes())[0].view(6, -1, p)
     violation, face = ((means - means.new_tensor(LIMITS[:p])) * belief.faces.rate).max(-1)
     above = ((violation[:, None] > violation[..., None]) * WEIGHTS).sum(-1)
-    assert_close(margin.mean[:, 0], violation.masked_fill(above > alpha, torch.inf).amin(-1))
+    assert_close(belief.value(DESIGNS), violation.masked_fill(above > alpha, torch.inf).amin(-1))
+    # The margin is the violation of a node on the same side: the quantile's, or its rival.
+    assert torch.equal(margin.mean[:, 0] <= 0, belief.contains(DESIGNS))
+    assert torch.isclose(violation, margin.mean).any(-1).all()
     assert torch.equal(belief.contains(DESIGNS), (violation > 0).double() @ WEIGHTS <= alpha)
 
     index, _, shares, _ = belief.deciding_nodes(DESIGNS)

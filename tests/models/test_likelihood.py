@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from torch.distributions import MultivariateNormal
 from torch.testing import assert_close
 
-from botorch_feasible.models.families import KERNELS, Warped, WithOwnEffect, make_family
+from botorch_feasible.models.extensions import Sheared, Warped, WithOwnEffect
+from botorch_feasible.models.families import KERNELS, make_family
 from botorch_feasible.models.icm import left_out_loss
 from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.models.lmc import DenseLikelihood
@@ -20,6 +21,8 @@ Y = columns(wave(X), ripple(X))
 FAMILIES = [make_family(name, blocks) for name in KERNELS for blocks in ((3,), (2, 1), (1, 1, 1))]
 FAMILIES.append(WithOwnEffect((2, 1), make_family("matern52", (2, 1)), 2))
 FAMILIES += [Warped((2, 1), make_family(name, (2, 1))) for name in ("matern52", "rbf", "anova")]
+FAMILIES += [Sheared(blocks, make_family("matern52", blocks)) for blocks in ((3,), (2, 1))]
+FAMILIES.append(Sheared((2, 1), make_family("rbf", (2, 1))))
 KNOWN = torch.tensor([0.01, 0.2, math.nan] * 4, dtype=torch.float64)
 every_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda f: f"{f.name}{f.blocks}")
 
