@@ -1,15 +1,35 @@
 """Results as users hand them over, checked and put in shape; and the limits of a study's size."""
 
+import inspect
 from typing import Any
 
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
+from botorch_feasible.problems import Problem
 
 # An exact GP holds several calls x calls matrices, 0.8 GB each at this size.
 MAX_CALLS = 10_000
 # A batch is built one point after another, each given all the earlier ones.
 MAX_BATCH = 512
+
+
+def check_simulator(simulator: Any, problem: Problem) -> None:
+    """Refuses a wrong signature, which would otherwise spend the initial design on failures."""
+    if not callable(simulator):
+        raise TypeError(f"simulator must be callable, got {type(simulator).__name__}.")
+    arguments = ["x"] if problem.source is None else ["x", "s"]
+    try:
+        signature = inspect.signature(simulator, follow_wrapped=False)
+    except ValueError:  # compiled functions may have none
+        return
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        raise TypeError(
+            f"simulator is called as simulator({', '.join(arguments)}) for this problem, with "
+            f"NumPy arrays, but it takes {signature}."
+        ) from None
 
 
 def as_size(value: Any, name: str, limit: int) -> int:

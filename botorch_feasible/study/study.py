@@ -23,7 +23,14 @@ from botorch_feasible.problems import Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
 from botorch_feasible.study.history import completed
-from botorch_feasible.study.inputs import MAX_BATCH, MAX_CALLS, as_outputs, as_size, as_variances
+from botorch_feasible.study.inputs import (
+    MAX_BATCH,
+    MAX_CALLS,
+    as_outputs,
+    as_size,
+    as_variances,
+    check_simulator,
+)
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger
@@ -170,8 +177,7 @@ class Study:
             timeout: the seconds after which a running call counts as failed.
             progress: whether to show a progress bar.
         """
-        if not callable(simulator):
-            raise TypeError(f"simulator must be callable, got {type(simulator).__name__}.")
+        check_simulator(simulator, self.problem)
         max_calls = as_size(max_calls, "max_calls", MAX_CALLS)
         batch_size = as_size(batch_size, "batch_size", MAX_BATCH)
         if not 0 <= (tolerance := as_number(tolerance, "tolerance")) < math.inf:

@@ -172,3 +172,11 @@ def test_ctrl_c_while_a_result_is_written_keeps_it_once(path, monkeypatch):
         study.run(bowl, 9, batch_size=3, progress=False)
     for view in (study, Study(one_output(), path=path)):
         assert (len(view.X), len(view.pending), view.stop_reason) == (1, 2, None)
+
+
+@pytest.mark.parametrize("simulator", [lambda: 0.0, lambda a, b: 0.0, lambda x, *, mesh: 0.0])
+def test_a_simulator_with_the_wrong_arguments_is_refused_before_any_call(simulator):
+    study = Study(two_outputs(), seed=0)
+    with pytest.raises(TypeError, match=r"called as simulator\(x\)"):
+        study.run(simulator, 8, progress=False)
+    assert len(study.X) == len(study.pending) == 0
