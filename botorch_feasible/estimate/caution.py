@@ -27,8 +27,9 @@ from botorch_feasible.inference.joint import capacity, margin_falls, quantile_fa
 from botorch_feasible.inference.refinement import PILOTS
 from botorch_feasible.numerics.tensors import in_chunks
 from botorch_feasible.sampling import Cloud
-from botorch_feasible.sampling.cloud import find, weigh
+from botorch_feasible.sampling.cloud import weigh
 from botorch_feasible.sampling.doubt import on_cube
+from botorch_feasible.sampling.subset import descend
 
 Shape = TypeVar("Shape")
 
@@ -40,12 +41,16 @@ _TAIL = 20
 _SHALLOWEST, _WITH_NODES = 32, 96
 # A width this near the least that holds is accepted; and the most widths that are tried.
 _TOLERANCE, _TRIALS = 0.15, 7
+# So is one within this share of it, by which the needed width varies from one trial to the next.
+_NOISE = 0.06
 # A cushion widens by at most this factor, so that a set with no boundary loses nothing.
 _MOST_CUSHION = 10.0
 # A wary set with this share of the plug-in set is measured on that one's points.
 _REUSED = 0.3
 # Particles that start the search for a smaller one, and the members that spare it.
-_STARTERS, _ENOUGH = 1024, 48
+_STARTERS, _ENOUGH = 1024, 128
+# That search's particles and moves per level, and the relative error of the set's volume.
+_PARTICLES, _MOVES, _PRECISION = 512, 4, 0.03
 
 
 class Caution:
@@ -87,22 +92,36 @@ class Caution:
         kept = self.depths >= width
         if whole.weights[kept].sum() >= _REUSED * whole.volume:
             return Cloud(score, whole.points[kept], whole.weights[kept])
-        return weigh(score, self._descended(width), self.assessment.stream(8))
+        stream = self.assessment.stream(8)
+        return weigh(score, draw(self.members(width), _STARTERS, stream), stream, 0.0, _PRECISION)
 
-    def members(self, width: float) -> Tensor:
-        """Points of the cube that are spread over the wary set; cheaper than its `cloud`."""
-        whole, kept = self.assessment.cloud, self.depths >= width
-        if whole.volume == 0 or kept.sum() >= _ENOUGH:
-            return whole.points[kept]
-        particles = self._descended(width)
-        return particles[on_cube(self.belief, partial(self.shortfall, width=width))(particles) <= 0]
+    def members(self, width: float) -> Cloud:
+        """The same with rough weights, and without the plug-in verdict: far cheaper."""
+        if self.assessment.cloud.volume > 0 and (self._known[2] >= width).sum() < _ENOUGH:
+            self._deepen(width)
+        points, weights, depths = self._known
+        score = on_cube(self.belief, partial(self.shortfall, width=width))
+        return Cloud(score, points[depths >= width], weights[depths >= width])
 
-    def _descended(self, width: float) -> Tensor:
-        """Particles in the wary set, or as near as they came."""
-        whole, stream = self.assessment.cloud, self.assessment.stream(8, 1)
+    @cached_property
+    def _known(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Points of the plug-in set, with their weights and depths. Each search adds to them."""
+        return self.assessment.cloud.points, self.assessment.cloud.weights, self.depths
+
+    def _deepen(self, width: float) -> None:
+        """Replaces the deepest known points by those of a search that goes on from them."""
+        (points, weights, depths), stream = self._known, self.assessment.stream(8, 1)
         # Observations make narrow peaks of depth, which a search by `value` would not climb.
         deeper = on_cube(self.belief, lambda designs: width - self.depth(designs))
-        return find(deeper, (draw(whole, _STARTERS, stream), whole.volume), stream)
+        deep, rest = depths.argsort(descending=True).tensor_split([_STARTERS])
+        starters = Cloud(deeper, points[deep], weights[deep])
+        start = draw(starters, _STARTERS, stream), starters.volume
+        found = descend(deeper, start, _PARTICLES, _MOVES, stream)
+        self._known = (
+            torch.cat([found.points, found.shells, points[rest]]),
+            torch.cat([found.weights, found.shell_weights, weights[rest]]),
+            torch.cat([width - found.scores, width - deeper(found.shells), depths[rest]]),
+        )
 
     def cushioned(self, width: float, share: float) -> float:
         """A larger width, in case the model is overconfident, that costs `share` of the set."""
@@ -131,16 +150,17 @@ class Caution:
         for trial in range(_TRIALS):
             built = build(width)
             needed = low if built is None else max(least, self._needed(built[1], width))
+            near = max(_TOLERANCE, _NOISE * needed)
             if needed > width:
                 low = width
             else:
                 high, best = width, best if built is None else (built[0], width)
-                if built is not None and width <= self.cushioned(needed, cushion) + _TOLERANCE:
+                if built is not None and width <= self.cushioned(needed, cushion) + near:
                     break
-            if high - low < _TOLERANCE:
+            if high - low < near:
                 break
             # The needed width is noisy, so each miss aims further beyond it.
-            width = self.cushioned(needed, cushion) + (trial + 1) * _TOLERANCE / 2
+            width = self.cushioned(needed, cushion) + (trial + 1) * near / 2
             if built is None or not low < width < high:
                 width = (low + high) / 2
         return best

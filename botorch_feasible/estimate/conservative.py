@@ -1,8 +1,7 @@
 """A set that lies wholly inside the true one with a stated probability (Azzimonti et al., 2021)."""
 
 import math
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,8 +9,9 @@ from torch import Tensor
 from botorch_feasible.estimate.caution import Caution
 from botorch_feasible.estimate.estimators import Derived
 from botorch_feasible.estimate.search import rim
+from botorch_feasible.inference.gated import ungated
+from botorch_feasible.inference.joint import capacity
 from botorch_feasible.sampling import Cloud
-from botorch_feasible.sampling.doubt import on_cube
 
 # Rays that find the boundary, where a path breaks in first, and the points that watch the interior.
 _RAYS, _INTERIOR = 768, 2048
@@ -28,18 +28,17 @@ class Conservative(Derived):
     def __init__(self, caution: Caution) -> None:
         super().__init__(caution.assessment)
         self.level, self._caution = caution.level, caution
-        whole = self.assessment.cloud
-        nothing = Cloud(whole.score, whole.points[:0], whole.weights[:0]), math.inf
-        self._cloud, self._width = caution.calibrate(self._build) or nothing
+        found = caution.calibrate(self._build)
+        self._width = math.inf if found is None else found[1]
 
     def _build(self, width: float) -> tuple[Cloud, Tensor] | None:
-        cloud, belief = self._caution.cloud(width), self._caution.belief
+        cloud, belief = self._caution.members(width), self._caution.belief
         if cloud.volume == 0:
             return None
         doubtful = belief.space.to_unit(self.assessment.doubt.points)
-        # The plug-in verdict adds nothing here, and is at its costliest near the boundary.
-        quick = on_cube(belief, partial(self._caution.shortfall, width=width))
-        found = rim(replace(cloud, score=quick), _RAYS, self.assessment.stream(10), doubtful)
+        found = rim(
+            cloud, min(_RAYS, capacity(ungated(belief))), self.assessment.stream(10), doubtful
+        )
         inner, outer, ends = map(belief.space.from_unit, found)
         # Outer points bracket the boundary from the safe side, unless a known constraint made it.
         edge = outer.where(belief.problem.allowed(outer)[:, None], inner)
@@ -57,9 +56,13 @@ class Conservative(Derived):
     def contains(self, designs: Tensor) -> Tensor:
         return self.value(designs) <= 0
 
-    @property
+    @cached_property
+    @torch.no_grad()
     def cloud(self) -> Cloud:
-        return self._cloud
+        if math.isinf(self._width):
+            whole = self.assessment.cloud
+            return Cloud(whole.score, whole.points[:0], whole.weights[:0])
+        return self._caution.cloud(self._width)
 
     @cached_property
     @torch.no_grad()

@@ -70,7 +70,7 @@ def cheapest(caution: Caution, objective: Objective) -> Tensor:
     assessment, space = caution.assessment, caution.belief.space
     for retreat in _RETREATS:
         width = caution.cushioned(lone_width(caution.level), _DESIGN_CUSHION) + retreat
-        if len(members := caution.members(width)) == 0:
+        if len(members := caution.members(width).points) == 0:
             break
         wary = on_cube(caution.belief, partial(caution.shortfall, width=width))
 
@@ -93,7 +93,7 @@ def box(caution: Caution) -> Tensor:
 
     def build(width: float) -> tuple[Tensor, Tensor] | None:
         nonlocal earlier
-        if len(members := caution.members(width)) == 0:
+        if len(members := caution.members(width).points) == 0:
             return None
         found = Inscriber(
             lambda unit: caution.shortfall(space.from_unit(unit), width),

@@ -6,6 +6,7 @@ and so on. Every box that is kept has first been shrunk until no probe sticks ou
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -23,12 +24,18 @@ _MANY, _THOROUGH, _FEW = 2**14, 2048, 256
 _CLIMBERS, _CLIMBS, _CUTS = 24, (1.0, 0.4, 0.15, 0.06, 0.02), 8
 # The most rounds of cuts, and the gain in log volume under which they end.
 _ROUNDS, _GAIN = 12, 0.01
-# Steps of the optimiser in a round, and the most times that a box is shrunk.
-_STEPS, _SHRINKS = 20, 9
+# Evaluations by the optimiser in a round: more go to line searches along a quantile's kinks.
+_EVALUATIONS = 16
+# The most times that a box is shrunk.
+_SHRINKS = 9
 # The share of its size by which a box keeps clear, so that the next probe does not stick out.
 _CLEARANCE = 1e-3
 # Separate parts of the set that are tried, times its inputs: a start costs more with each.
 _START_BUDGET = 15
+
+
+class _Spent(Exception):
+    """The optimiser has had its evaluations."""
 
 
 class Inscriber:
@@ -184,18 +191,28 @@ class Inscriber:
                 )
             return last[step.tobytes()]
 
+        def jacobian(step: np.ndarray) -> np.ndarray:
+            # SciPy asks for it at each step that it accepts.
+            accepted.append(step.copy())
+            if len(last) >= _EVALUATIONS:
+                raise _Spent
+            return room(step)[1]
+
         # The model is trusted near the start only: a side moves by at most its length.
         low, high = (-start / sides).clamp_min(-1), ((1 - start) / sides).clamp_max(1)
-        step = minimize(
-            loss,
-            np.zeros(start.numel()),
-            jac=True,
-            method="SLSQP",
-            bounds=Bounds(_flat(low), _flat(high)),
-            constraints={"type": "ineq", "fun": lambda s: room(s)[0], "jac": lambda s: room(s)[1]},
-            options={"maxiter": _STEPS, "ftol": _GAIN / 10},
-        ).x
-        box = box_of(step).clamp(0, 1)
+        accepted = [np.zeros(start.numel())]
+        with suppress(_Spent):
+            result = minimize(
+                loss,
+                accepted[0],
+                jac=True,
+                method="SLSQP",
+                bounds=Bounds(_flat(low), _flat(high)),
+                constraints={"type": "ineq", "fun": lambda step: room(step)[0], "jac": jacobian},
+                options={"ftol": _GAIN / 10, "maxiter": _EVALUATIONS},
+            )
+            accepted.append(result.x)
+        box = box_of(accepted[-1]).clamp(0, 1)
         return box if (box[0] < box[1]).all() else start
 
 

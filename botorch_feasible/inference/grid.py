@@ -1,11 +1,13 @@
 """A model on designs x nodes.
 
 Where the kernel is a product over the design block and the uncertain block, the mean on the
-whole grid is one matrix product, and the nodes' factor is computed once. Any other kernel, and
-tolerances, which mix the blocks, take a general path in chunks.
+whole grid is one matrix product, and the nodes' factor is computed once. Any other kernel takes a
+general path in chunks. So do tolerances, which mix the blocks; but they are small, so the mean at
+a few nodes usually gives that at all the others.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -14,11 +16,20 @@ from botorch_feasible.inference.functionals import Functionals, NodeSums, PointS
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.margin import Margin
 from botorch_feasible.models.process import Process, mix
-from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.numerics.cross import cross_pivots
+from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks
 from botorch_feasible.problems import Nodes, Region
 from botorch_feasible.problems.uncertainty import Uncertainty
 
 Sums = Callable[[Tensor], list[Functionals]]
+
+# Designs on which anchors are chosen, further ones on which they are checked, and nodes for both.
+_CHOOSING, _CHECKING, _SAMPLED = 192, 64, 384
+# The error of interpolation that is aimed at, and the most that is accepted, as shares of the
+# mean's standard deviation over the nodes. The nodes' own error is about a hundredth of that.
+_AIMED, _ACCEPTED = 1e-4, 2e-3
+# With more than this share of the sampled nodes as anchors, too little would be saved.
+_ANCHORED = 1 / 3
 
 
 def is_separable(kriging: Kriging, uncertainty: Uncertainty) -> bool:
@@ -28,14 +39,16 @@ def is_separable(kriging: Kriging, uncertainty: Uncertainty) -> bool:
 
 
 class Grid:
-    """The general path. `Grid.of` takes the faster one where it can."""
+    """The general path. `Grid.of` takes a faster one where it can."""
 
     def __init__(self, kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes) -> None:
         self.kriging, self.uncertainty, self.nodes = kriging, uncertainty, nodes
 
     @staticmethod
     def of(kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes) -> "Grid":
-        kind = SplitGrid if is_separable(kriging, uncertainty) else Grid
+        if is_separable(kriging, uncertainty):
+            return SplitGrid(kriging, uncertainty, nodes)
+        kind = Grid if uncertainty.tolerances is None else AnchoredGrid
         return kind(kriging, uncertainty, nodes)
 
     def inputs(self, designs: Tensor, index: Tensor | slice) -> Tensor:
@@ -76,6 +89,57 @@ class Grid:
         return law.mean.view(*index.shape, -1), law.sd.view(*index.shape, -1)
 
 
+class AnchoredGrid(Grid):
+    """The general path at a few nodes, the *anchors*, and one matrix product for the others.
+
+    Where that fails a check on fresh designs, as with a rough kernel, every node is computed.
+    """
+
+    def mean(self, designs: Tensor) -> Tensor:
+        if self._interpolation is None:
+            return super().mean(designs)
+        anchors, matrix = self._interpolation
+        known = anchors.mean(designs).permute(2, 0, 1)
+        centre = known.mean(-1, keepdim=True)
+        return ((known - centre) @ matrix).add_(centre).movedim(0, -1)
+
+    @cached_property
+    @torch.no_grad()
+    def _interpolation(self) -> tuple[Grid, Tensor] | None:
+        """The grid of K anchors, and the `K x M` matrix from their means to all the nodes'."""
+        space, outputs = self.uncertainty.space, self.kriging.n_outputs
+        unit = Stream(CPU, 0).sobol(_CHOOSING + _CHECKING, space.dim)
+        designs, sampled = space.from_unit(unit).to(self.kriging.device), self._sampled()
+        means = self._on(sampled).mean(designs).mT
+        spread = means.std(-1, correction=0, keepdim=True)
+        # Where the mean is nearly flat, its own spread would be rounding.
+        spread = spread.maximum(spread.median(0)[0] / 10).clamp_min(1e-300).flatten(0, 1)
+        # The first node is the level that the others are measured from.
+        table = (means - means[..., :1]).flatten(0, 1) / spread
+        choosing, checking = table.split([_CHOOSING * outputs, _CHECKING * outputs])
+        rows, columns = cross_pivots(choosing, _AIMED, max(1, int(_ANCHORED * len(sampled))))
+        whole = (
+            super().mean(designs[rows // outputs]).take_along_dim(rows[:, None, None] % outputs, 2)
+        )
+        basis = (whole - whole[:, :1])[..., 0] / spread[rows]
+        matrix = torch.linalg.solve_ex(basis[:, sampled[columns]], basis)[0]
+        errors = checking[:, columns] @ matrix[:, sampled] - checking
+        if not errors.square().mean(-1).max() <= _ACCEPTED**2:
+            return None
+        anchors = self._on(torch.cat([sampled[:1], sampled[columns]]))
+        return anchors, torch.cat([1 - matrix.sum(0, keepdim=True), matrix])
+
+    def _sampled(self) -> Tensor:
+        """The first nodes, which are spread evenly, and the outermost, so that none lies beyond."""
+        values, first = self.nodes.values, 2 * _SAMPLED // 3
+        radius = ((values - values.mean(0)) / values.std(0).clamp_min(1e-300)).norm(dim=-1)
+        radius[:first] = torch.inf
+        return radius.topk(min(_SAMPLED, len(radius)))[1].sort()[0]
+
+    def _on(self, index: Tensor) -> Grid:
+        return Grid(self.kriging, self.uncertainty, self.nodes.take(index))
+
+
 class SplitGrid(Grid):
     """The one-product path."""
 
@@ -111,11 +175,13 @@ class SplitGrid(Grid):
 
     def moments(self, designs: Tensor, index: Tensor, region: Region) -> tuple[Tensor, Tensor]:
         means, variances, mixing = [], [], self.kriging.mixing
-        for process, _, observed in self._factors:
+        for process, features, observed in self._factors:
             prior = process.prior
             correlation = self._design_factor(process, designs)[:, None] * observed[index]
             means.append(prior.constant + correlation @ process.weights)
-            variance = prior.scale - process.whiten(correlation).square().sum(-1)
+            own = prior.diagonal(prior.features(designs))[:, None] * prior.scale
+            own = own * prior.diagonal(features[index], self._start)
+            variance = own - process.whiten(correlation).square().sum(-1)
             variances.append(variance.clamp_min(process.floor))
         variance = mix(torch.stack(variances, -1), None if mixing is None else mixing.square())
         return mix(torch.stack(means, -1), mixing), variance.sqrt()

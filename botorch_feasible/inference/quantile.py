@@ -28,6 +28,8 @@ _PROBES = 16
 _RIVALRY = 0.7
 # A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05.
 _TIE = 1e-9
+# From so many nodes that surely come before the pivot, it pays to leave them unsorted.
+_UNSORTED = 40
 
 _NOT_POSITIVE = below(0.0)
 
@@ -52,7 +54,10 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
             self._window = 0
         vars(self).pop("_nearest_probe", None)
         # The pivot is at most this deep in the ranking, whichever nodes fail.
-        self._depth = int((nodes.weights.sort()[0].cumsum(0) <= self.allowance).sum()) + 1
+        lightest = nodes.weights.sort()[0]
+        self._depth = int((lightest.cumsum(0) <= self.allowance).sum()) + 1
+        # And at least so many nodes come before it.
+        self._before = int((lightest.flip(0).cumsum(0) <= self.allowance).sum())
 
     def backed_by(self, pool: "QuantileBelief", slip: float) -> "QuantileBelief":
         """The same, but failure probabilities within `slip` of alpha come from `pool`'s nodes."""
@@ -87,10 +92,18 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
     def ranked(self, violations: Tensor, reach: int = 0) -> Tensor:
         """`N x (2 reach + 1)` indices of the nodes around each pivot, from worse to better."""
         depth = min(self._depth + reach, len(self.nodes))
-        order = violations.topk(depth, dim=-1)[1]
-        pivot = (self.nodes.weights[order].cumsum(-1) <= self.allowance).sum(-1, keepdim=True)
+        weights, skipped = self.nodes.weights, self._before - reach
+        worst, order = violations.topk(depth, dim=-1, sorted=skipped < _UNSORTED)
+        if skipped < _UNSORTED:
+            failing = weights[order].cumsum(-1)
+        else:
+            total = weights[order].sum(-1, keepdim=True)
+            order = order.gather(-1, worst.topk(depth - skipped, largest=False)[1].flip(-1))
+            failing = weights[order].cumsum(-1)
+            failing = failing + (total - failing[..., -1:])
+        pivot = (failing <= self.allowance).sum(-1, keepdim=True)
         offsets = torch.arange(-reach, reach + 1, device=self.device)
-        return order.gather(-1, (pivot + offsets).clamp(0, depth - 1))
+        return order.gather(-1, (pivot + offsets).clamp(0, order.shape[-1] - 1))
 
     def near_pivot(self, designs: Tensor, reach: int) -> tuple[Tensor, Tensor]:
         """The nodes of `ranked`, and their `N x (2 reach + 1) x p` posterior means."""
