@@ -1,9 +1,10 @@
 # Needs Python 3.11 or later. To choose one: make PYTHON=python3.12 demo
 PYTHON ?= python3
+DEVICE ?= cpu
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench accuracy tutorials install
+.PHONY: demo test lint bench cuda accuracy tutorials install
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -18,7 +19,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --device $(DEVICE)
+
+# Straight from the checkout, with the python on PATH: nothing is installed.
+cuda:
+	python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "No CUDA device.")'
+	python -m pytest -m cuda
+	python -m benchmarks.speed --device cuda
 
 accuracy: $(INSTALLED)
 	$(BIN)/python -m benchmarks.accuracy
