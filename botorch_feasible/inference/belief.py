@@ -82,12 +82,17 @@ class Belief(ABC):
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
         """`N x 2`: `value` at its most and least hopeful, `width` standard deviations away."""
+        return in_chunks(
+            lambda part: self._ends(self.margin(part), width),
+            designs,
+            cost=self.kriging.count,
+            least=512,
+        )
 
-        def ends(part: Tensor) -> Tensor:
-            margin = self.margin(part)
-            return self.faces.interval(margin.mean, width * margin.sd)
-
-        return in_chunks(ends, designs, cost=self.kriging.count, least=512)
+    def _ends(self, margin: Margin, width: float) -> Tensor:
+        if margin.correlation is None:
+            return self.faces.joint_interval(margin.mean, margin.sd, width)
+        return self.faces.interval(margin.mean, width * margin.sd)
 
     def quick_interval(self, designs: Tensor) -> Tensor:
         """A cheaper `interval`, which is good enough to steer a walk."""

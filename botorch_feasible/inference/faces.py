@@ -42,6 +42,22 @@ class Faces:
         ends = torch.stack([(excess - reach).amax(-1), (excess + reach).amax(-1)], dim=-1)
         return -ends.flip(-1) if self.region.complement else ends
 
+    def joint_interval(self, y: Tensor, sd: Tensor, width: float) -> Tensor:
+        """`interval` for independent errors, which are unlikely to be hopeful all at once.
+
+        Outside the box, it reaches 0 when the chance to be inside is that of `width` deviations.
+        """
+        ends = self.interval(y, width * sd)
+        if y.shape[-1] == 1:
+            return ends
+        excess = torch.stack(self._excesses(y), dim=-1)
+        scores, worst = excess / (sd * self.rate), excess.amax(-1, keepdim=True)
+        chance = torch.special.log_ndtr(-scores).sum(-1, keepdim=True).clamp_min(-600).exp()
+        joint = torch.maximum(-torch.special.ndtri(chance), scores.amax(-1, keepdim=True))
+        reach = width * worst / joint.clamp_min(1e-300)
+        centre = -worst if self.region.complement else worst
+        return torch.where(worst > 0, torch.cat([centre - reach, centre + reach], dim=-1), ends)
+
     def slope(self, y: Tensor) -> Tensor:
         """`... x p`: the derivative of the violation, which one face sets."""
         with torch.enable_grad():

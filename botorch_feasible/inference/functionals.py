@@ -215,7 +215,7 @@ class SplitSums(Functionals):
         return (self.process.prior.constant * total).expand(len(self._features), 1)
 
     def prior_within(self) -> Tensor:
-        return self._sums.within[:, None, None]
+        return (self.process.prior.diagonal(self._features) * self._sums.within)[:, None, None]
 
     def prior_with(self, features: Tensor) -> Tensor:
         uncertain = self._sums.correlation(features[:, self._sums.start :])

@@ -63,6 +63,14 @@ class Grid:
             cost=len(self.nodes) * self.kriging.width,
         )
 
+    def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
+        """`N x K x p` posterior means at `N x K` nodes."""
+        return self.kriging.mean(self.inputs(designs, index))
+
+    def prepared(self, designs: Tensor) -> Tensor:
+        """The designs, with any further columns that spare work in `mean`, `mean_at`, `moments`."""
+        return designs
+
     def sums(self, index: Tensor, coefficients: Tensor) -> Sums:
         """From designs to each process's sums, for `R x K` nodes and `R x K x G` coefficients.
 
@@ -155,14 +163,26 @@ class SplitGrid(Grid):
 
     def mean(self, designs: Tensor) -> Tensor:
         means = []
-        for process, _, observed in self._factors:
-            factor = self._design_factor(process, designs) * process.weights
-            means.append(torch.addmm(process.prior.constant, factor, observed.T))
+        for factor, process, _, observed in self._with_factors(designs):
+            means.append(torch.addmm(process.prior.constant, factor * process.weights, observed.T))
         # Each output's table stays contiguous, which is how it is read.
         tables = means[0][None] if len(means) == 1 else torch.stack(means)
         if self.kriging.mixing is not None:
             tables = torch.tensordot(self.kriging.mixing, tables, dims=1)
         return tables.movedim(0, -1)
+
+    def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
+        def at(part: Tensor, nodes: Tensor) -> Tensor:
+            means = [
+                process.prior.constant + observed[nodes] @ (factor * process.weights)[..., None]
+                for factor, process, _, observed in self._with_factors(part)
+            ]
+            return mix(torch.cat(means, -1), self.kriging.mixing)
+
+        return in_chunks(at, designs, index, cost=index.shape[1] * self.kriging.count, least=32)
+
+    def prepared(self, designs: Tensor) -> Tensor:
+        return torch.cat([designs, *(factor for factor, *_ in self._with_factors(designs))], -1)
 
     def sums(self, index: Tensor, coefficients: Tensor) -> Sums:
         shared = [
@@ -175,17 +195,23 @@ class SplitGrid(Grid):
 
     def moments(self, designs: Tensor, index: Tensor, region: Region) -> tuple[Tensor, Tensor]:
         means, variances, mixing = [], [], self.kriging.mixing
-        for process, features, observed in self._factors:
-            prior = process.prior
-            correlation = self._design_factor(process, designs)[:, None] * observed[index]
+        for factor, process, features, observed in self._with_factors(designs):
+            prior, correlation = process.prior, factor[:, None] * observed[index]
             means.append(prior.constant + correlation @ process.weights)
-            own = prior.diagonal(prior.features(designs))[:, None] * prior.scale
+            own = prior.diagonal(prior.features(designs[:, : self._start]))[:, None] * prior.scale
             own = own * prior.diagonal(features[index], self._start)
             variance = own - process.whiten(correlation).square().sum(-1)
             variances.append(variance.clamp_min(process.floor))
         variance = mix(torch.stack(variances, -1), None if mixing is None else mixing.square())
         return mix(torch.stack(means, -1), mixing), variance.sqrt()
 
-    def _design_factor(self, process: Process, designs: Tensor) -> Tensor:
-        features = process.prior.features(designs)
-        return process.prior.table(features, process.features[:, : self._start])
+    def _with_factors(self, designs: Tensor) -> list[tuple[Tensor, Process, Tensor, Tensor]]:
+        """For each process, the designs' `N x n` correlations with its data, and the nodes'."""
+        processes, start = self.kriging.processes, self._start
+        if designs.shape[1] > start:
+            factors = list(designs[:, start:].split([len(p.features) for p in processes], dim=1))
+        else:
+            factors = [
+                p.prior.table(p.prior.features(designs), p.features[:, :start]) for p in processes
+            ]
+        return [(factor, *side) for factor, side in zip(factors, self._factors, strict=True)]

@@ -83,5 +83,4 @@ class MeanBelief(NodalBelief, of=MeanSet):
         return Margin(sums(designs), self.kriging.mixing, self.region, mean)
 
     def quick_interval(self, designs: Tensor) -> Tensor:
-        margin = self._margin(designs, self._rough)
-        return self.faces.interval(margin.mean, DOUBT * margin.sd)
+        return self._ends(self._margin(designs, self._rough), DOUBT)

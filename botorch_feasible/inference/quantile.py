@@ -131,10 +131,17 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
         )
 
     def quick_interval(self, designs: Tensor) -> Tensor:
-        return self.node_intervals(designs, self.near_pivot(designs, 0)[0], DOUBT)[:, 0]
+        return self._interval(designs, lambda part: self.near_pivot(part, 0)[0], DOUBT)
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
-        return self.node_intervals(designs, self._doubtful(designs, 0), width)[:, 0]
+        return self._interval(designs, lambda part: self._doubtful(part, 0), width)
+
+    def _interval(self, designs: Tensor, node: Callable[[Tensor], Tensor], width: float) -> Tensor:
+        def ends(part: Tensor) -> Tensor:
+            part = self.grid.prepared(part)
+            return self.node_intervals(part, node(part), width)[:, 0]
+
+        return in_chunks(ends, designs, cost=self.kriging.count, least=512)
 
     @torch.no_grad()
     def _doubtful(self, designs: Tensor, reach: int) -> Tensor:
@@ -168,11 +175,12 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
             `N x K` indices, their `N x K x p` means, their `N x K` shares in the margin's
             error, and the N means of the margin.
         """
+        designs = self.grid.prepared(designs)
         index = self._doubtful(designs, self._window)
-        means = self.kriging.mean(self.grid.inputs(designs, index))
+        means = self.grid.mean_at(designs, index)
         violations = self.faces.violation(means)
         gaps = (violations - violations[:, self._window, None]).detach()
-        ends = self.node_intervals(designs, index[:, self._window, None], 1.0).detach()
+        ends = self.node_intervals(designs.detach(), index[:, self._window, None], 1.0)
         # Listed nodes swap ranks only within their error. Those of a continuous law stand for
         # a whole level set, however well the model is known.
         bandwidth = ends.diff(dim=-1)[..., 0]

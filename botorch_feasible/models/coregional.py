@@ -167,4 +167,5 @@ class _LMCPrior(Prior):
         return reduce(torch.add, terms)
 
     def variance(self, features: Tensor) -> Tensor:
-        return self.scale.expand(features.shape[:-1])
+        rows = features[..., None, :]
+        return self.scale * self.correlation(rows, rows)[..., 0, 0]

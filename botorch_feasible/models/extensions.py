@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.families import Family, Parameter, differences, make_family
+from botorch_feasible.models.families import ByDistance, Family, Parameter, differences, make_family
 
 # The logit of the share of the variance that is particular to one listed row.
 _OWN = Parameter(-28.0, 0.0, -8.0, 8.0)
@@ -17,10 +17,10 @@ _SHEAR = Parameter(-6.0, 6.0, 0.0, 0.0, 0.8)
 
 
 @dataclass(frozen=True)
-class Extension(Family):
+class Extension(ByDistance):
     """A `base` family, whose parameters come first."""
 
-    base: Family
+    base: ByDistance
 
     @property
     def name(self) -> str:
@@ -163,5 +163,6 @@ class Sheared(Mapped):
 def renamed(family: Family, name: str) -> Family:
     """Another kernel, on the same blocks and with the same extensions."""
     if isinstance(family, Extension):
-        return replace(family, base=renamed(family.base, name))
+        base = renamed(family.base, name)
+        return replace(family, base=base) if isinstance(base, ByDistance) else base
     return make_family(name, family.blocks)

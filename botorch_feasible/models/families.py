@@ -37,6 +37,11 @@ class Parameter:
 _RATE = Parameter(-math.log(500), math.log(200), 0.0, 3.0, 1.0)
 # The logit of an input's share in an ANOVA factor.
 _SHARE = Parameter(-16.0, 8.0, 0.0, 5.0, 3.0)
+# Logarithms of the sizes of an input's line and parabola, and of the variance and rate of the rest.
+_SLOPE = Parameter(-13.0, 2.0, -1.0, 2.0, 1.5)
+_CURVE = Parameter(-13.0, 2.0, -2.0, 2.0, 1.5)
+_REST = Parameter(-30.0, 3.0, -7.0, 8.0)
+_REST_RATE = Parameter(-2.0, 4.0, 0.5, 0.0)
 
 
 def _decay(x: Tensor) -> Tensor:
@@ -76,16 +81,31 @@ class Family(ABC):
         """`... x a x b` correlations; the factor of the columns from `start` that `x1` has."""
 
     @abstractmethod
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        """The value at each of `... x d` points, paired with itself."""
+
+    @abstractmethod
+    def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
+        """Of the weighted sum of log(correlation) over `2 x P` pairs of `n x d` points."""
+
+
+@dataclass(frozen=True)
+class ByDistance(Family):
+    """A family that is 1 where two points meet, and falls with their differences."""
+
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        return x.new_ones(()).expand(x.shape[:-1])
+
+    @abstractmethod
     def log_jacobian(self, theta: Tensor, gaps: Tensor) -> Tensor:
         """d log(correlation) / d theta, for pairs with the `d x P` squared differences `gaps`."""
 
     def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
-        """Of the weighted sum of log(correlation) over `2 x P` pairs of `n x d` points."""
         return self.log_jacobian(theta, differences(points, pairs).square()) @ weights
 
 
 @dataclass(frozen=True)
-class Matern(Family):
+class Matern(ByDistance):
     """Matern of smoothness 1/2, 3/2 or 5/2, radial within each block."""
 
     smoothness: float
@@ -132,7 +152,7 @@ class Matern(Family):
 
 
 @dataclass(frozen=True)
-class RBF(Family):
+class RBF(ByDistance):
     """The squared exponential, whose radial and product forms are the same."""
 
     name = "rbf"
@@ -175,7 +195,53 @@ class ANOVA(RBF):
         return torch.cat([scaled * varying, varying - logit.sigmoid()])
 
 
-KERNELS = ("matern12", "matern32", "matern52", "rbf", "anova")
+@dataclass(frozen=True)
+class Quadratic(Family):
+    """The product over inputs of 1 + a_j x x' + b_j p(x) p(x') + c RBF_j, with p a parabola.
+
+    In the other families, a steep slope implies curvature, and curvature implies cubic terms.
+    Here each has its own weight, so an input that acts linearly costs the data of a line.
+    """
+
+    name = "quadratic"
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [_SLOPE] * self.dim + [_CURVE] * self.dim + [_REST, _REST_RATE]
+
+    def splits_at(self, column: int) -> bool:
+        return True
+
+    def _basis(self, theta: Tensor, x: Tensor, start: int) -> Tensor:
+        """`... x d x a x 3`: the constant, the line and the parabola, scaled."""
+        slope, curve = theta[:-2].view(2, -1, 1)[:, start : start + x.shape[-1]].exp()
+        x = x.mT
+        return torch.stack([torch.ones_like(x), slope * x, curve * (3 * x * x - 0.25)], dim=-1)
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        rate = theta[-1].exp() * math.sqrt(_LOG2E)
+        gap = (x1 * rate).mT.contiguous()[..., None] - (x2 * rate).mT.contiguous()[..., None, :]
+        rest = torch.addcmul(theta[-2] * _LOG2E, gap, gap, value=-1).exp2_()
+        factors = self._basis(theta, x1, start) @ self._basis(theta, x2, start).mT
+        return reduce(torch.mul, factors.add_(rest).unbind(-3))
+
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        factors = self._basis(theta, x[..., None, :], start).square().sum((-2, -1))
+        return reduce(torch.mul, (factors + theta[-2].exp()).unbind(-1))
+
+    def gradient(self, theta: Tensor, points: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
+        basis = self._basis(theta, points, 0)[..., 1:].permute(1, 2, 0).contiguous()
+        terms = basis.index_select(0, pairs[0]) * basis.index_select(0, pairs[1])
+        scaled = points * theta[-1].exp()
+        gaps = (scaled.index_select(0, pairs[0]) - scaled.index_select(0, pairs[1])).square()
+        rest = ((theta[-2] - gaps) * _LOG2E).exp2_()
+        shares = (weights[:, None] / (terms[:, 0] + terms[:, 1] + rest + 1)).nan_to_num(0, 0, 0)
+        rest = rest * shares
+        own = 2 * (terms * shares[:, None]).sum(0).reshape(-1)
+        return torch.cat([own, torch.stack([rest.sum(), -2 * (rest * gaps).sum()])])
+
+
+KERNELS = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")
 ROUGH = KERNELS[:2]
 
 
@@ -183,4 +249,4 @@ def make_family(name: str, blocks: tuple[int, ...]) -> Family:
     """The family of one of `KERNELS`."""
     if name.startswith("matern"):
         return Matern(blocks, int(name[-2]) / 2)
-    return RBF(blocks) if name == "rbf" else ANOVA(blocks)
+    return {"rbf": RBF, "anova": ANOVA, "quadratic": Quadratic}[name](blocks)

@@ -52,7 +52,10 @@ class FamilyPrior(Prior):
         return self._family(self._theta, f1, f2, start)
 
     def variance(self, features: Tensor) -> Tensor:
-        return self.scale.expand(features.shape[:-1])
+        return self.scale * self.diagonal(features)
+
+    def diagonal(self, features: Tensor, start: int = 0) -> Tensor:
+        return self._family.diagonal(self._theta, features, start)
 
     def splits_at(self, column: int) -> bool:
         return self._family.splits_at(column)

@@ -32,7 +32,7 @@ _FLAT = 3e-4
 
 def least_nugget(count: int) -> float:
     """The least relative nugget with which `count` nearly equal rows can be factorised."""
-    return max(3e-14, 1e-15 * count)
+    return max(1e-14, 5e-16 * count)
 
 
 @lru_cache(maxsize=64)
@@ -176,7 +176,7 @@ class Likelihood:
         inverse = torch.cholesky_inverse(solution.factor)
         slope = torch.addmm(inverse, spent, spent.T, beta=self.outputs, alpha=-1)
         size = len(theta) - hypothesis.noisy - (self.known_noise is not None)
-        weighted = (slope * solution.correlation).reshape(-1)
+        weighted = add_diagonal(slope, -slope.diagonal() / 2).mul_(solution.correlation).reshape(-1)
         parts = [
             hypothesis.family.gradient(theta[:size], self.features, pairs, weighted[flat])
             for pairs, flat in self._pairs
@@ -193,6 +193,6 @@ class Likelihood:
     def _pairs(self) -> list[tuple[Tensor, Tensor]]:
         """Blocks of `2 x P` pairs of observations, with their indices in a flattened matrix."""
         device, dim = self.features.device, self.features.shape[1]
-        pairs = torch.triu_indices(self.count, self.count, 1, device=device)
+        pairs = torch.triu_indices(self.count, self.count, device=device)
         blocks = pairs.split(block_size(device) // (2 * dim), dim=1)
         return [(block.contiguous(), block[0] * self.count + block[1]) for block in blocks]

@@ -52,6 +52,10 @@ class Prior(ABC):
         """Whether the kernel is a product of a factor before this column and one from it on."""
         return False
 
+    def diagonal(self, features: Tensor, start: int = 0) -> Tensor:
+        """For a prior that splits, one side's `correlation` of `... x F` features with themselves."""
+        return features.new_ones(()).expand(features.shape[:-1])
+
     def table(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
         """`correlation` of `... x F` with `b x F` features, built in blocks."""
         rows = f1.reshape(-1, f1.shape[-1])

@@ -86,7 +86,7 @@ def _hypotheses(families: Sequence[Family], may_be_noisy: bool) -> list[Hypothes
     smooth = [family for family in families if family.name not in ROUGH] or families
     hypotheses = [Hypothesis(family) for family in families]
     hypotheses += [Hypothesis(family, noisy=True) for family in smooth if may_be_noisy]
-    order = ("rbf", "anova", *KERNELS[2::-1])
+    order = ("rbf", "anova", "quadratic", *KERNELS[2::-1])
     return sorted(
         hypotheses,
         key=lambda h: (isinstance(h.family, Mapped), h.noisy, order.index(h.family.name)),
@@ -100,6 +100,8 @@ def _parents(hypothesis: Hypothesis) -> list[Hypothesis]:
         return [replace(hypothesis, family=family.base)]
     if hypothesis.noisy and family.name != "rbf":
         return [Hypothesis(family), replace(hypothesis, family=renamed(family, "rbf"))]
+    if family.name == "quadratic":
+        return [Hypothesis(renamed(family, name)) for name in ("anova", "rbf")]
     if family.name in ROUGH:
         return [Hypothesis(renamed(family, KERNELS[KERNELS.index(family.name) + 1]))]
     return []

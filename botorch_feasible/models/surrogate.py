@@ -9,7 +9,7 @@ from torch import Tensor
 
 from botorch_feasible.models.base import ProcessModel
 from botorch_feasible.models.extensions import Sheared, Warped, WithOwnEffect
-from botorch_feasible.models.families import KERNELS, ROUGH, Family, make_family
+from botorch_feasible.models.families import KERNELS, ROUGH, ByDistance, Family, make_family
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
 from botorch_feasible.models.icm import LEAST_PER_OUTPUT, fit_icm, supported_icm
 from botorch_feasible.models.kernels import FamilyKernel
@@ -117,14 +117,17 @@ class Surrogate:
         split = problem.dim if problem else dim
         blocks = (1,) * dim if self.form == "product" else tuple(filter(None, (split, dim - split)))
         families = [make_family(name, blocks) for name in self.kernels]
-        if problem and getattr(problem.source, "missed", 0) > 0:
-            families = [WithOwnEffect(blocks, family, split) for family in families]
-        smooth = [family for family in families if family.name not in ROUGH] or families
-        mapped: list[Family] = [Warped(blocks, family) for family in smooth]
-        if 1 < blocks[0] <= _MOST_SHEARED:
-            radial = [family for family in families if family.name not in ("matern12", "anova")]
-            mapped += [Sheared(blocks, family) for family in radial]
-        return families + mapped * self.warp
+        plain = [family for family in families if isinstance(family, ByDistance)]
+        if problem and getattr(problem.source, "missed", 0) > 0 and plain:
+            plain = [WithOwnEffect(blocks, family, split) for family in plain]
+            families = list(plain)
+        if self.warp:
+            smooth = [family for family in plain if family.name not in ROUGH] or plain
+            families += [Warped(blocks, family) for family in smooth]
+        if self.warp and 1 < blocks[0] <= _MOST_SHEARED:
+            radial = [family for family in plain if family.name not in ("matern12", "anova")]
+            families += [Sheared(blocks, family) for family in radial]
+        return families
 
     def _fit_one(
         self,

@@ -130,7 +130,8 @@ def test_integrated_variance_runs_on_fantasies(model):
     covariance = conditional(model, X.new_zeros(3, p))[1].view(4, p, 4, p).sum((1, 3))
     values = criterion(torch.stack([NEW, NEW.flip(0)]))
     assert_close(values.flatten(), -covariance.diagonal().mean().expand(2))
-    assert torch.autograd.gradcheck(criterion, NEW[None].clone().requires_grad_(), atol=1e-4)
+    candidates = NEW[None].clone().requires_grad_()
+    assert torch.autograd.gradcheck(criterion, candidates, eps=1e-5, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -165,10 +166,11 @@ def test_copies_predict_the_same(model):
 
 @pytest.mark.parametrize("outputs", ["independent", "icm", "lmc"])
 def test_a_loaded_state_replaces_the_cached_factor(outputs):
-    model = Surrogate("matern52", outputs=outputs).fit(X, Y.flip(0))
+    surrogate = Surrogate("matern52", outputs=outputs, warp=False)
+    model, other = surrogate.fit(X, Y.flip(0)), surrogate.fit(X, Y)
     model.posterior(TEST)
-    model.load_state_dict(fitted(outputs).state_dict())
-    assert_close(moments(model.posterior(TEST)), moments(fitted(outputs).posterior(TEST)))
+    model.load_state_dict(other.state_dict())
+    assert_close(moments(model.posterior(TEST)), moments(other.posterior(TEST)))
 
 
 def test_variances_at_many_points_need_no_square_matrix():
