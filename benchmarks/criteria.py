@@ -15,7 +15,7 @@ from botorch_feasible.strategies import LookAhead, Pointwise, SpaceFilling, Stra
 from botorch_feasible.test_functions import Branin, error
 
 SEEDS, INITIAL, STEPS = 100, 10, 20
-SURROGATE = Surrogate(kernels=("matern52",), form="product")
+SURROGATE = Surrogate(kernels=("matern52",), form="product", warp=False)
 # Each strategy, and the median plug-in error of KrigInv 1.4.2 with it.
 STRATEGIES: dict[str, tuple[Strategy, str]] = {
     "Random": (SpaceFilling(random=True), "7.18%"),

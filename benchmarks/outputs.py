@@ -36,7 +36,9 @@ NEAR = 5.0
 def two_branins(method: str, limits: tuple[float, float], seed: int) -> Result:
     """Each output's error and the time spent choosing, after the design and after each step."""
     case, (strategy, outputs) = TwoBranins(limits), METHODS[method]
-    surrogate = Surrogate(kernels=("matern52",), form="product", method="ml", outputs=outputs)
+    surrogate = Surrogate(
+        kernels=("matern52",), form="product", method="ml", outputs=outputs, warp=False
+    )
     study = Study(
         case.problem, strategy=strategy, n_initial=INITIAL, seed=seed, surrogate=surrogate
     )

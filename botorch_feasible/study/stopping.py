@@ -9,9 +9,9 @@ from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.strategies.step import SURELY_EMPTY, Knowledge
 
 # Calls over which the expected error must stay under the tolerance, and be borne out.
-_CONFIRMING = 3
-# None of them may fall further than this from its prediction, in the fit's standard deviations.
-_SURPRISING = 4.0
+_CONFIRMING = 2
+# A result may fall so many of the fit's standard deviations from its prediction without question.
+_SURPRISING = 3.0
 # With no boundary in sight: calls per input, and at least so many, before any early stop...
 _BLIND_PER_INPUT, _BLIND_LEAST = 15, 20
 # ...and calls per input over which every design must stay far from the set.
@@ -50,23 +50,25 @@ class StopRule:
             surprises: squared errors of the newest predictions, as `calibration.surprises` gives.
         """
         found, model, inputs = knowledge.survey, knowledge.model, knowledge.problem.input_space.dim
-        span = max(2 * _CONFIRMING, _EMPTY_PER_INPUT * inputs)
+        span = _EMPTY_PER_INPUT * (inputs + 1)
         if not self.notes or self.notes[-1][0] < calls:
             check = [calls, min(_quick_error(knowledge), 1e9), min(found.evidence, 1e9)]
             self.notes = [*map(list, self._since(calls - span, whole=False)), check]
         newest = model.calibration.new_tensor(surprises[-_CONFIRMING:]).view(-1, model.num_outputs)
-        if (newest[:, knowledge.belief.outputs] > _SURPRISING**2).any():
-            return None
+        misses = newest[:, knowledge.belief.outputs].sqrt().flatten().tolist()
+        surprise = max([miss for miss in misses if miss > _SURPRISING], default=1.0)
         blind = found.volume == 0 or found.volume > 1 - _SLIVER
         if blind and len(model.train_X) < max(_BLIND_LEAST, _BLIND_PER_INPUT * inputs):
             return None
         checks = self._since(calls - span)
-        if checks and all(check.evidence > SURELY_EMPTY for check in checks):
+        if checks and surprise == 1 and all(check.evidence > SURELY_EMPTY for check in checks):
             # Outputs that never varied say nothing of how they might.
             varied = (model.train_Y != model.train_Y[0]).any(0)[knowledge.belief.outputs].any()
             return "empty" if varied and assessment.cloud.volume == 0 else None
         checks = self._since(calls - _CONFIRMING)
+        # After a surprise, the error must be small enough to survive one of that size.
         if checks and all(check.error < tolerance for check in checks):
+            tolerance /= surprise
             return "converged" if assessment.expected_error < tolerance else None
         return None
 
