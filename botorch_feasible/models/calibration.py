@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.models.base import ProcessModel
+from botorch_feasible.models.posterior import ProcessPosterior
 
 # The newest predictions that count: fewer follow a change faster, and are noisier.
 RECENT = 6
@@ -21,7 +22,7 @@ _CUSHION, _FAR_TOO_WIDE, _NARROWEST = 4.0, 0.1, 1e-6
 
 def surprises(model: ProcessModel, X: Tensor, Y: Tensor) -> Tensor:
     """`n x p` squared errors of predictions, in the model's variances before calibration."""
-    posterior = model.posterior(X, observation_noise=True)
+    posterior = ProcessPosterior(*model.conditioned, X, True)
     return ((Y - posterior.mean).square() / posterior.variance * model.calibration).clamp(
         max=_WILDEST**2
     )

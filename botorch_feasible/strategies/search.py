@@ -11,6 +11,7 @@ from torch import Tensor
 
 from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.inference import Belief, NodalBelief, QuantileBelief
+from botorch_feasible.models.posterior import ProcessPosterior
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.optimize import ascend
 from botorch_feasible.problems.box import hull
@@ -140,7 +141,7 @@ class Search:
         values = objective(inputs, busy)
         if self._failures is None:
             return values
-        latent = self._failures.posterior(inputs)
+        latent = ProcessPosterior(*self._failures.conditioned, inputs, False)
         return values + log_cdf(-latent.mean * latent.variance.rsqrt()).sum((-2, -1))
 
     def _usable(self, candidates: Tensor, busy: Tensor) -> Tensor:
