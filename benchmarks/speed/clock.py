@@ -24,20 +24,25 @@ def cost(device: torch.device) -> Iterator[Result]:
         with measured() as spent:
             yield spent
         return
-    torch.cuda.synchronize(device)
     torch.cuda.reset_peak_memory_stats(device)
-    spent, start = {}, time.perf_counter()
+    spent, start = {}, _now(device)
     yield spent
-    torch.cuda.synchronize(device)
-    spent["seconds"] = time.perf_counter() - start
+    spent["seconds"] = _now(device) - start
     spent["mib"] = torch.cuda.max_memory_allocated(device) / 2**20
+
+
+def _now(device: torch.device) -> float:
+    if device.type != "cuda":
+        return time.process_time()
+    torch.cuda.synchronize(device)
+    return time.perf_counter()
 
 
 def once(work: Callable[[], Any], device: torch.device) -> float:
     """The seconds of one call."""
-    with cost(device) as spent:
-        work()
-    return spent["seconds"]
+    start = _now(device)
+    work()
+    return _now(device) - start
 
 
 def typical(work: Callable[[], Any], device: torch.device) -> float:

@@ -38,7 +38,7 @@ def steps(device: torch.device) -> Rows:
     """One step.
 
     `ask` holds a warm fit, the walk that finds the designs in doubt, and the choice. A cold fit
-    tries every kernel from scratch.
+    tries every kernel from scratch. On the CPU, memory is that of the whole process.
     """
     yield ["Problem", "Calls", "Outputs", "q", "Cold fit", "Walk", "`ask`", "Peak MiB"]
     for name, plan in PLANS.items():

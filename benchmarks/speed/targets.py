@@ -23,8 +23,10 @@ from botorch_feasible.sampling.doubt import on_cube
 from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.test_functions import Branin, Hartmann4, OTLCircuit
 
+# The package registers its criteria with the second module, which itself loads scipy.stats.
+_IMPORTED_FIRST = ("botorch", "botorch.acquisition.input_constructors")
 _IMPORT = (
-    "import time, botorch; start = time.process_time(); import botorch_feasible; "
+    "import time, {}; start = time.process_time(); import botorch_feasible; "
     "print(time.process_time() - start)"
 )
 
@@ -57,8 +59,9 @@ def targets(device: torch.device) -> Rows:
     study = Study(Hartmann4().problem, seed=0, device=device)
     study.tell(*simulated(Hartmann4(), 2000))
     yield _within("First `ask` on Hartmann-4, n = 2,000", once(study.ask, device), 60)
-    child = subprocess.run([sys.executable, "-c", _IMPORT], capture_output=True, check=True)
-    yield _within("Import, after BoTorch's", float(child.stdout), 0.3)
+    for module in _IMPORTED_FIRST:
+        seconds = float(subprocess.check_output([sys.executable, "-c", _IMPORT.format(module)]))
+        yield _within(f"Import, after `{module}`", seconds, 0.3)
 
 
 def throughput(device: torch.device) -> Rows:
@@ -108,7 +111,7 @@ def _bernoulli(device: torch.device) -> Rows:
 
 
 def _meem(device: torch.device) -> Rows:
-    """At 250 designs in doubt and 512 scenarios, for a study's 40 calls and 20 that fill the box."""
+    """At 250 designs in doubt and 512 scenarios, on a study's 40 calls and 20 spread ones."""
     case, study = OTLCircuit(), studied("OTL", device)[0]
     source, bounds = case.problem.source, case.problem.input_bounds
     scenarios = Scenarios(source.draw(Stream(CPU, 0).sobol(512, 1)))

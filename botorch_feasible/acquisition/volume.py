@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from botorch.models.model import Model
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
@@ -27,6 +28,8 @@ _ROUGH_NODES = 32
 _OVERDISPERSION = 5.0
 # When every point's rarer verdict is less likely than this, the nodes move into the tail.
 _RARE = 1e-3
+# erfc is nothing beyond this, and slow where it underflows.
+_CERTAIN = 20.0
 # Above this many blocks, the backward pass recomputes the nodes instead of storing them.
 _MOST_STORED = 16
 
@@ -133,6 +136,8 @@ class qLogVolumeSUR(LookAheadCriterion):
 
     def _squares(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
         """`S x b x 2`: the squared change of the expected volume, as a factor and a log scale."""
+        if rho.shape[-2] == 1 and not (self._in_tail or has_band(self.margin)):
+            return self._face_squares(rho[:, :, 0], nodes[:, 0])
         future = self._log_rarer(rho, nodes, levels) + self.log_weights[:, None]
         # Today's is estimated on the same levels, so that most of the noise cancels.
         today = self._log_rarer(torch.zeros_like(rho[:1]), torch.zeros_like(nodes[:1, :1]), levels)
@@ -142,6 +147,19 @@ class qLogVolumeSUR(LookAheadCriterion):
         change = (self._sign * change).sum(2)
         # Two independent estimates, where there is noise, make the square unbiased.
         return torch.stack([(change[0] * change[-1]).T, 2 * scale[:, 0].T], -1)
+
+    def _face_squares(self, rho: Tensor, nodes: Tensor) -> Tensor:
+        """The same for one face with points in doubt: without logarithms, several times faster."""
+        lower, upper, sign = self._lower[..., 0], self._upper[..., 0], self._sign / math.sqrt(2)
+        # The rarer verdict has probability erfc(depth) / 2, and rho.Z moves that depth.
+        depth, towards = -sign * torch.minimum(-lower, upper), sign * (lower + upper).sign().neg()
+        precision = (1 - rho.square().sum(-1, keepdim=True)).clamp_min(1e-15).rsqrt()
+        line = torch.cat([rho * towards, depth.expand_as(precision)], -1) * precision
+        future = (pad(nodes, (0, 1), value=1.0) @ line.mT).clamp(-_CERTAIN, _CERTAIN).erfc()
+        scale = self.log_weights.amax()
+        weights = self._sign[:, 0] * (self.log_weights - scale).exp() / 2
+        change = (future @ weights - depth[:, 0].erfc() @ weights).T
+        return torch.stack([change.square(), 2 * scale.expand_as(change)], -1)
 
     def _log_rarer(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
         """`R x b x N x S` logs of the rarer verdict's future probability; R = 1 or 2 estimates."""

@@ -10,7 +10,7 @@ def cross_pivots(table: Tensor, tolerance: float, most: int) -> tuple[Tensor, Te
     This is Gaussian elimination with complete pivoting. It ends when no entry is off by more than
     `tolerance`, or after `most` pivots.
     """
-    residual, pivots = table.clone(), []
+    residual, pivots = table.clone(), list[tuple[int, int]]()
     while len(pivots) < most:
         sizes = residual.abs()
         row = int(sizes.amax(1).argmax())
