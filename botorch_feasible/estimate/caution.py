@@ -20,12 +20,9 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.search import draw
-from botorch_feasible.inference import Belief, QuantileBelief
-from botorch_feasible.inference.faces import Faces
+from botorch_feasible.inference import QuantileBelief, joint
 from botorch_feasible.inference.gated import ungated
-from botorch_feasible.inference.joint import capacity, margin_falls, quantile_falls
 from botorch_feasible.inference.refinement import PILOTS
-from botorch_feasible.numerics.tensors import in_chunks
 from botorch_feasible.sampling import Cloud
 from botorch_feasible.sampling.cloud import weigh
 from botorch_feasible.sampling.doubt import on_cube
@@ -37,8 +34,8 @@ Shape = TypeVar("Shape")
 _PATHS = 2048
 # A quantile of the paths is read where at least so many lie beyond it, and extrapolated further.
 _TAIL = 20
-# The shallowest designs, which are always drawn, and those that are drawn with their nodes.
-_SHALLOWEST, _WITH_NODES = 32, 96
+# The shallowest designs, which are always drawn.
+_SHALLOWEST = 32
 # A width this near the least that holds is accepted; and the most widths that are tried.
 _TOLERANCE, _TRIALS = 0.15, 7
 # So is one within this share of it, by which the needed width varies from one trial to the next.
@@ -62,18 +59,18 @@ class Caution:
 
     def depth(self, designs: Tensor) -> Tensor:
         """Negative too where calls may fail."""
-        depth = _depth(self._limits, designs, self._slip)
+        depth = joint.depth(self._limits, designs, self._slip)
         if self._gate is None:
             return depth
-        clearance = _depth(self._gate, designs) - gate_width(self.level)
+        clearance = joint.depth(self._gate, designs) - gate_width(self.level)
         return depth.where(clearance >= 0, clearance.minimum(depth))
 
     def shortfall(self, designs: Tensor, width: float) -> Tensor:
         """At most 0 on the wary set. It is in spreads of the outputs, so smoother than `depth`."""
-        shortfall = _shortfall(self._limits, designs, width, self._slip)
+        shortfall = joint.shortfall(self._limits, designs, width, self._slip)
         if self._gate is None:
             return shortfall
-        return shortfall.maximum(_shortfall(self._gate, designs, gate_width(self.level)))
+        return shortfall.maximum(joint.shortfall(self._gate, designs, gate_width(self.level)))
 
     def value(self, designs: Tensor, width: float) -> Tensor:
         """`shortfall`, made positive wherever the plug-in estimate says no."""
@@ -168,19 +165,15 @@ class Caution:
     def _needed(self, designs: Tensor, width: float) -> float:
         """The width at which these designs of the wary set of `width` would hold together."""
         belief, level, stream = self._limits, self.level, self.assessment.stream(9)
-        depths, order = _depth(belief, designs, self._slip).sort()
-        count = min(len(designs), capacity(belief))
+        depths, order = joint.depth(belief, designs, self._slip).sort()
+        count = min(len(designs), joint.capacity(belief))
         shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
         drawn = torch.cat([torch.arange(count - len(shuffled), device=belief.device), shuffled])
         designs, slack = designs[order[drawn]], (depths[drawn] - width).clamp_min(0)
-        falls = margin_falls(belief, designs, _PATHS, stream) - slack
+        falls = joint.falls(belief, designs, _PATHS, stream) - slack
         needed = _worst(falls, level)
         # What three quarters of the designs add to the first, those never drawn may add again.
         unseen = needed - _worst(falls[:, : max(_SHALLOWEST, count // 4)], level)
-        if isinstance(belief, QuantileBelief):
-            few = slice(_WITH_NODES)
-            exact = quantile_falls(belief, designs[few], _PATHS, stream) - slack[few]
-            needed += max(0.0, _worst(exact, level) - _worst(falls[:, few], level))
         return (needed + unseen) * self._node_factor
 
     @cached_property
@@ -215,26 +208,3 @@ def _worst(falls: Tensor, level: float) -> float:
     """The `level` quantile, over the paths, of the largest of their `S x N` falls."""
     resolved = min(level, 1 - _TAIL / len(falls))
     return float(falls.amax(-1).quantile(resolved)) + float(ndtri(level) - ndtri(resolved))
-
-
-def _depth(belief: Belief, designs: Tensor, slip: float = 0.0) -> Tensor:
-    def depth(part: Tensor) -> Tensor:
-        margin = belief.margin(part)
-        return margin.depth(slip / margin.sd)
-
-    return _chunked(depth, belief, designs)
-
-
-def _shortfall(belief: Belief, designs: Tensor, width: float, slip: float = 0.0) -> Tensor:
-    spread = belief.kriging.spread
-
-    def wary(part: Tensor) -> Tensor:
-        margin = belief.margin(part)
-        faces = Faces(margin.region, spread[: margin.mean.shape[-1]])
-        return faces.interval(margin.mean, width * margin.sd + slip)[:, 1]
-
-    return _chunked(wary, belief, designs) / (spread * belief.faces.rate).mean()
-
-
-def _chunked(function: Callable[[Tensor], Tensor], belief: Belief, designs: Tensor) -> Tensor:
-    return in_chunks(function, designs, cost=belief.kriging.count, least=512)

@@ -1,17 +1,22 @@
 """Posterior paths that are joint over designs, for statements about a whole set at once.
 
-Each function gives the *falls* of N designs along `count` paths: by how many standard deviations
-of its margin a path takes each design towards the boundary. The path leaves the design out of
-the set when the fall exceeds the design's depth.
+A design's *depth* is its distance from the boundary, in standard deviations. Its *fall* along a
+path is by how many of these the path takes it towards the boundary, so the path leaves it out of
+the set when the fall exceeds the depth.
+
+On a quantile set the unit is the typical deviation of the nodes near the pivot. The margin's own,
+in which their errors partly cancel, varies too erratically from one design to the next.
 """
 
-import torch
+from collections.abc import Callable
+
 from torch import Tensor
 
 from botorch_feasible.inference.belief import Belief
 from botorch_feasible.inference.nodal import MeanBelief, NodalBelief
+from botorch_feasible.inference.paths import Paths
 from botorch_feasible.inference.quantile import QuantileBelief
-from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.numerics.tensors import Stream, in_chunks
 
 # Designs that are drawn jointly, at a cost of their cube; fewer where each is a sum of kernels.
 _DESIGNS, _SUMMED_DESIGNS = 1024, 256
@@ -19,52 +24,66 @@ _DESIGNS, _SUMMED_DESIGNS = 1024, 256
 _COMPONENTS = 4096
 # On the general path, the correlation between two averages is taken from so many nodes.
 _AVERAGED = 12
-# Ranks, counted from the pivot, of the nodes that stand for a design's others.
-_RANKS = (-81, -27, -9, -3, -1, 0, 1, 3, 9, 27, 81, 243)
+# For a quantile set: the designs drawn, and the paths of each that size its falls.
+_QUANTILE_DESIGNS, _SIZING_PATHS = 160, 128
+# Falls are sized by their mean beyond this share of the paths, over that of a normal law.
+_TAIL, _NORMAL_TAIL = 0.125, 1.647
+# Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
+_NEAR, _MOST_NEAR = 0.25, 16
 
 
 def capacity(belief: Belief) -> int:
-    """How many designs `margin_falls` can afford."""
+    """How many designs `falls` can afford."""
+    if isinstance(belief, QuantileBelief):
+        return _QUANTILE_DESIGNS
     summed = isinstance(belief, NodalBelief) and not belief.separable
     return min(_SUMMED_DESIGNS if summed else _DESIGNS, max(64, _COMPONENTS // len(belief.outputs)))
 
 
-def margin_falls(belief: Belief, designs: Tensor, count: int, stream: Stream) -> Tensor:
-    """`count x N` falls of the Gaussian margin: exact, but linearised for a quantile set."""
+def depth(belief: Belief, designs: Tensor, slip: float = 0.0) -> Tensor:
+    """N depths, positive inside the set, once the margin is raised by `slip`."""
+    if isinstance(belief, QuantileBelief):
+        value, sd = _quantile_and_sd(belief, designs)
+        return -(value + slip) / sd
+    return _chunked(lambda part: belief.margin(part).depth(), belief, designs)
+
+
+def shortfall(belief: Belief, designs: Tensor, width: float, slip: float = 0.0) -> Tensor:
+    """At most 0 where the depth is at least `width`; smoother, being in spreads of the outputs."""
+
+    def wary(part: Tensor) -> Tensor:
+        if isinstance(belief, QuantileBelief):
+            value, sd = _quantile_and_sd(belief, part)
+            return value + slip + width * sd
+        margin = belief.margin(part)
+        return belief.faces.interval(margin.mean, width * margin.sd)[:, 1]
+
+    return _chunked(wary, belief, designs) / (belief.kriging.spread * belief.faces.rate).mean()
+
+
+def falls(belief: Belief, designs: Tensor, count: int, stream: Stream) -> Tensor:
+    """`count x N` falls. For a quantile set, the margin gives their correlation, and each design's
+    own paths their size, since nodes change rank and active face along these.
+    """
     margin = drawn = belief.margin(designs)
     if isinstance(belief, MeanBelief) and not belief.separable:
         drawn = belief.on(belief.nodes.take(slice(_AVERAGED))).margin(designs)
-    return margin.depth() - margin.depth(drawn.draw(count, stream))
+    gaussian = margin.depth() - margin.depth(drawn.draw(count, stream))
+    if not isinstance(belief, QuantileBelief):
+        return gaussian
+    value, sd = _quantile_and_sd(belief, designs)
+    highest = Paths(belief, _SIZING_PATHS).quantiles(designs).topk(int(_TAIL * _SIZING_PATHS))[0]
+    return gaussian * ((highest.mean(-1) - value) / (_NORMAL_TAIL * sd)).clamp_min(0)
 
 
-def quantile_falls(belief: QuantileBelief, designs: Tensor, count: int, stream: Stream) -> Tensor:
-    """`count x N` falls of the quantile itself, in which nodes change rank and active face."""
-    index, weights = _strata(belief, designs)
-    kriging, inputs = belief.kriging, belief.grid.inputs(designs, index)
-    normals = [stream.normal(index.numel() * p.prior.channels, count) for p in kriging.processes]
-    errors = kriging.draw(inputs.flatten(0, 1)[None], normals)[0].unflatten(0, index.shape)
-    violations = belief.faces.violation(errors + kriging.mean(inputs)[:, :, None]).mT
-    ranked, order = violations.sort(descending=True)
-    failing = weights[:, None].expand_as(order).gather(-1, order).cumsum(-1)
-    pivot = (failing <= belief.allowance).sum(-1, keepdim=True)
-    margin = belief.margin(designs)
-    return ((ranked.gather(-1, pivot)[..., 0] - margin.mean) / margin.sd).T
+def _quantile_and_sd(belief: QuantileBelief, designs: Tensor) -> tuple[Tensor, Tensor]:
+    before = belief.problem.alpha * len(belief.nodes)
+    reach = min(_MOST_NEAR, max(1, int(_NEAR * before)))
+    index, means = belief.near_pivot(designs, reach)
+    ends = belief.node_intervals(designs, index, 0.5)
+    sd = ends.diff(dim=-1).square().mean((1, 2)).clamp_min(1e-300).sqrt()
+    return belief.faces.violation(means[:, reach]), sd
 
 
-def _strata(belief: QuantileBelief, designs: Tensor) -> tuple[Tensor, Tensor]:
-    """`N x K` nodes, ever sparser away from the pivot, and the weights of the ranks around each."""
-    order = belief.violations(designs).argsort(dim=-1, descending=True)
-    before = torch.nn.functional.pad(belief.nodes.weights[order].cumsum(-1), (1, 0))
-    pivot = (before[:, 1:] <= belief.allowance).sum(-1, keepdim=True)
-    ranks = (pivot + pivot.new_tensor(_RANKS)).clamp(0, order.shape[1] - 1)
-    edges = before.gather(1, (ranks[:, :-1] + ranks[:, 1:] + 1) // 2)
-    index, weights = (
-        order.gather(1, ranks),
-        edges.diff(prepend=before[:, :1], append=before[:, -1:]),
-    )
-    if belief.problem.alpha == 0:
-        # No rank comes before the worst, so those places go to nodes that are hardly known.
-        spare = _RANKS.index(0)
-        index[:, 1:spare] = torch.arange(spare - 1, device=belief.device) % len(belief.nodes)
-        index[:, :1], weights = belief.deciding_nodes(designs)[0], torch.ones_like(weights)
-    return index, weights
+def _chunked(function: Callable[[Tensor], Tensor], belief: Belief, designs: Tensor) -> Tensor:
+    return in_chunks(function, designs, cost=belief.kriging.count, least=512)

@@ -5,6 +5,7 @@ sample of the others with their multiplicities. Its failure probability along a 
 plus the weight of the kept nodes that the path moves across the boundary.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -64,12 +65,14 @@ class Paths:
         sd = belief.grid.moments(designs, index, belief.region)[1]
         return (sd * belief.faces.rate).amax((1, 2))
 
-    def unsettled(self, designs: Tensor) -> Unsettled:
-        """The nodes to draw at each design."""
+    def unsettled(self, designs: Tensor, about_pivot: bool = False) -> Unsettled:
+        """The nodes to draw at each design: those that may pass 0, or else the pivot."""
         belief, weights = self.belief, self.belief.nodes.weights
         means = belief.grid.mean(designs)
         violations = belief.faces.violation(means)
         pivot = belief.ranked(violations)
+        if about_pivot:
+            violations = violations - violations.gather(1, pivot)
         index = torch.arange(len(weights), device=belief.device).expand(len(designs), -1)
         position, multiplicity = (index + 1).double() / len(weights), torch.ones_like(violations)
         for size in (_SHORTLISTED, _DRAWN):
@@ -86,7 +89,8 @@ class Paths:
             index, position = index.gather(1, kept), position.gather(1, kept)
             multiplicity = torch.maximum(multiplicity.gather(1, kept), factor)
         shares, failing = weights[index] * multiplicity, (violations > 0).double()
-        settled = belief.failing_share(designs) - (shares * failing.gather(1, index)).sum(-1)
+        today = failing @ weights if about_pivot else belief.failing_share(designs)
+        settled = today - (shares * failing.gather(1, index)).sum(-1)
         if belief.problem.alpha == 0:
             # The worst node is among those kept, and decides alone.
             settled = torch.zeros_like(settled)
@@ -96,13 +100,34 @@ class Paths:
         """`N x count` failure probabilities, one along each path."""
 
         def shares(part: Tensor) -> Tensor:
-            belief, nodes = self.belief, self.unsettled(part)
-            errors = belief.kriging.draw(belief.grid.inputs(part, nodes.index), self._normals)
-            failing = belief.faces.violation(errors + nodes.means[:, :, None]).sign().clamp_min(0)
+            nodes = self.unsettled(part)
+            failing = self._violations(part, nodes).sign().clamp_min(0)
             return (nodes.weights[:, None] @ failing)[:, 0] + nodes.settled[:, None]
 
+        return self._chunked(shares, designs).clamp(0, 1)
+
+    def quantiles(self, designs: Tensor) -> Tensor:
+        """`N x count` quantiles of the violation, one along each path."""
+
+        def pivots(part: Tensor) -> Tensor:
+            nodes = self.unsettled(part, about_pivot=True)
+            ranked, order = self._violations(part, nodes).sort(1, descending=True)
+            failing = nodes.weights[..., None].take_along_dim(order, 1).cumsum(1)
+            allowed = self.belief.allowance - nodes.settled[:, None, None]
+            pivot = (failing <= allowed).sum(1, keepdim=True).clamp(max=self.size - 1)
+            return ranked.gather(1, pivot)[:, 0]
+
+        return self._chunked(pivots, designs)
+
+    def _violations(self, designs: Tensor, nodes: Unsettled) -> Tensor:
+        """`N x K x count`, along the paths."""
+        belief = self.belief
+        errors = belief.kriging.draw(belief.grid.inputs(designs, nodes.index), self._normals)
+        return belief.faces.violation(errors + nodes.means[:, :, None])
+
+    def _chunked(self, function: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
         cost = max(self.size * self.count * self.belief.kriging.n_outputs, len(self.belief.nodes))
-        return in_chunks(shares, designs, cost=cost // 8).clamp(0, 1)
+        return in_chunks(function, designs, cost=cost // 8)
 
     def probability(self, designs: Tensor) -> Tensor:
         """The share of paths along which each design is in the set."""

@@ -26,8 +26,9 @@ _WINDOW, _LINE_WINDOW = 7, 2
 _PROBES = 16
 # A rival takes over when it is less than this share of the pivot's standard scores from failing.
 _RIVALRY = 0.7
-# A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05.
-_TIE = 1e-9
+# A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05, also if
+# the weights came in float32.
+_TIE = 2e-7
 # From so many nodes that surely come before the pivot, it pays to leave them unsorted.
 _UNSORTED = 40
 

@@ -14,7 +14,9 @@ from torch import Tensor
 from botorch_feasible.inference.belief import Belief
 from botorch_feasible.inference.nodal import NodalBelief
 from botorch_feasible.inference.quantile import QuantileBelief
+from botorch_feasible.numerics.optimize import ascend
 from botorch_feasible.problems import Nodes
+from botorch_feasible.problems.box import hull
 
 # The least and the most nodes for a law, and those worked on: on the one-product path, or not.
 _SIZES = {True: (4096, 2**18, 2048), False: (512, 2**14, 384)}
@@ -24,6 +26,8 @@ _LARGEST_TABLE = 2**25
 PILOTS = 48
 # The share of the working nodes that stands for those which always fail, and likewise never.
 _SETTLED_SHARE = 1 / 8
+# Evaluations of the search for worst cases between the nodes.
+_CLIMB = 40
 
 
 def refine(
@@ -50,6 +54,12 @@ def refine(
         before = after
         if error == 0 or (error <= negligible and size >= least) or 4 * size > most:
             break
+    if isinstance(fine, QuantileBelief) and uncertainty.alpha == 0 and any(uncertainty.continuous):
+        # What the second half of the pilots still gains is what other designs would.
+        half = _climbed(fine, pilots[::2])
+        fine = _climbed(half, pilots)
+        before = fine.value(pilots)
+        error = displaced(2 * _shift(half.value(pilots), before))
     if isinstance(fine, QuantileBelief) and len(fine.nodes) > 2 * working:
         fine = _focused(fine, pilots, before, working)
     return fine, error
@@ -59,6 +69,25 @@ def _shift(before: Tensor, after: Tensor) -> float:
     """The mean change of the margin; 0 if it is rounding, as when the pivot stays the same node."""
     change = (after - before).abs()
     return float(change.mean()) if change.max() > 1e-6 * before.abs().max() else 0.0
+
+
+def _climbed(belief: QuantileBelief, pilots: Tensor) -> QuantileBelief:
+    """The belief with each pilot's worst case as a node: inside the support, no list holds it."""
+    nodes, uncertainty = belief.nodes, belief.uncertainty
+    low, high = hull(nodes.values)
+    start = nodes.values[belief.near_pivot(pilots, 0)[0][:, 0]]
+    width = (high - low) * start.new_tensor(uncertainty.continuous)
+
+    def violation(shift: Tensor) -> Tensor:
+        inputs = uncertainty.combine(pilots, start + width * shift)
+        return belief.faces.violation(belief.kriging.mean(inputs))
+
+    ends = torch.stack([low - start, high - start]) / (high - low)
+    moves = width * ascend(violation, torch.zeros_like(start), ends, _CLIMB, 0.0)
+    if not (moved := moves.any(-1)).any():
+        return belief
+    values = torch.cat([nodes.values, (start + moves).clamp(low, high)[moved]])
+    return belief.on(Nodes(values, values.new_full((len(values),), 1 / len(values))))
 
 
 def _focused(pool: QuantileBelief, pilots: Tensor, quantiles: Tensor, size: int) -> QuantileBelief:

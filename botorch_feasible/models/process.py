@@ -53,7 +53,7 @@ class Prior(ABC):
         return False
 
     def diagonal(self, features: Tensor, start: int = 0) -> Tensor:
-        """For a prior that splits, one side's `correlation` of `... x F` features with themselves."""
+        """If the prior splits: one side's `correlation` of `... x F` features with themselves."""
         return features.new_ones(()).expand(features.shape[:-1])
 
     def table(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
