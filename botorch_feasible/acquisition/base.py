@@ -138,6 +138,10 @@ class LookAheadCriterion(Criterion):
             if not self.several_outputs:
                 require_one_output(self, self.margin.mean.shape[-1])
             self.keep(self.select(self.margin, self.weights))
+            self.prepare()
+
+    def prepare(self) -> None:
+        """Computes what does not depend on the candidates; called once the points are chosen."""
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
         """`b x N x 1` logs of the expected reduction at each point, from `b x N x 1` shares r^2."""

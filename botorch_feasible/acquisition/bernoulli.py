@@ -4,7 +4,6 @@ import copy
 from functools import cached_property
 
 import torch
-from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
@@ -16,7 +15,6 @@ from botorch_feasible.numerics.normal import log_normal_mass
 from botorch_feasible.numerics.orthant import submatrix
 from botorch_feasible.numerics.owen import log_band_variance, log_face_variance
 from botorch_feasible.numerics.quadrature import log_product_excess, log_sum, quasi_random
-from botorch_feasible.problems import Problem
 
 # Candidates of each kind, and points, on which correlated outputs are checked for a common r^2.
 _PROBES, _PROBED_POINTS = 4, 64
@@ -34,17 +32,7 @@ class qLogBernoulliSUR(LookAheadCriterion):
 
     several_outputs = True
 
-    def __init__(
-        self,
-        model: Model,
-        problem: Problem,
-        points: Tensor | None = None,
-        weights: Tensor | None = None,
-        X_pending: Tensor | None = None,
-        *,
-        output: int | str | None = None,
-    ) -> None:
-        super().__init__(model, problem, points, weights, X_pending, output=output)
+    def prepare(self) -> None:
         self._forecast: BoxForecast | None = None
         self._curves: Curves | None = None
         if self.margin.correlation is not None:

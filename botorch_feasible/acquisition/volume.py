@@ -5,7 +5,6 @@ import math
 from functools import cached_property
 
 import torch
-from botorch.models.model import Model
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
@@ -16,7 +15,6 @@ from botorch_feasible.numerics.normal import FAR, log_cdf, log_density, log_norm
 from botorch_feasible.numerics.orthant import clamped_cholesky, draw_inside, submatrix
 from botorch_feasible.numerics.quadrature import quasi_random
 from botorch_feasible.numerics.tensors import Stream, block_size, in_chunks
-from botorch_feasible.problems import Problem
 
 # Values of the observation when it is one number: time against accuracy, which is about 0.1%.
 _SCALAR_NODES = 64
@@ -45,17 +43,7 @@ class qLogVolumeSUR(LookAheadCriterion):
 
     several_outputs = True
 
-    def __init__(
-        self,
-        model: Model,
-        problem: Problem,
-        points: Tensor | None = None,
-        weights: Tensor | None = None,
-        X_pending: Tensor | None = None,
-        *,
-        output: int | str | None = None,
-    ) -> None:
-        super().__init__(model, problem, points, weights, X_pending, output=output)
+    def prepare(self) -> None:
         margin = self.margin
         self._outputs = uncertain_outputs(margin, self.weights)
         count, k = self._outputs.shape
