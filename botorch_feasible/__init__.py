@@ -1,20 +1,24 @@
 """Learn which designs meet a specification, from as few simulator calls as possible."""
 
-from botorch_feasible.estimate import Estimate
-from botorch_feasible.models import Surrogate
-from botorch_feasible.problems import (
-    Curves,
-    FeasibleSet,
-    MeanSet,
-    QuantileSet,
-    Region,
-    Scenarios,
-    Tolerances,
-    above,
-    below,
-    between,
-)
-from botorch_feasible.study import Study
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from botorch_feasible.estimate import Estimate
+    from botorch_feasible.models import Surrogate
+    from botorch_feasible.problems import (
+        Curves,
+        FeasibleSet,
+        MeanSet,
+        QuantileSet,
+        Region,
+        Scenarios,
+        Tolerances,
+        above,
+        below,
+        between,
+    )
+    from botorch_feasible.study import Study
 
 __all__ = [
     "Curves",
@@ -31,3 +35,19 @@ __all__ = [
     "below",
     "between",
 ]
+
+_HOMES = {"Estimate": "estimate", "Study": "study", "Surrogate": "models"}
+_PUBLIC_LAYERS = ("acquisition", "models", "strategies", "test_functions")
+
+
+def __getattr__(name: str) -> Any:
+    # A layer is loaded on first use, so that defining a problem does not load the criteria.
+    if name in _PUBLIC_LAYERS:
+        return import_module(f"{__name__}.{name}")
+    if name in __all__:
+        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'problems')}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_PUBLIC_LAYERS])
