@@ -2,7 +2,8 @@
 
 Every study is `Study(problem, seed=i)` with `tolerance=0`, and its calls include the initial
 design. Error is volume(estimate xor truth) / volume(truth); "misclassified" is the same volume as
-a share of the box. A row has 20 seeds, or 5 if a study takes over 15 s; the compressor has 3.
+a share of the box. A row has 20 seeds, or 5 if a study takes over 15 s; the compressor has 3,
+and the further problems have 5 or 10.
 """
 
 import math
@@ -89,13 +90,13 @@ PUBLISHED = [
     Row("Catalyst", cases.Catalyst(), 100, 0.0025, "no public code"),
 ]
 FURTHER = [
-    Row("Corner, alpha 0.05", cases.CornerRisk(0.05), 40),
-    Row("Corner, alpha 1e-3", cases.CornerRisk(1e-3), 40, 0.02),
-    Row("Corner, alpha 1e-4", cases.CornerRisk(1e-4), 40, 0.02),
-    Row("Corner, alpha 0", cases.CornerRisk(0), 40, 0.02),
-    Row("Log-scaled Branin", cases.LogBranin(), 30, 0.001),
-    Row("Noisy Branin", cases.NoisyBranin(), 80, 0.05),
-    Row("Failing Branin", cases.FailingBranin(), 60, 0.1),
+    Row("Corner, alpha 0.05", cases.CornerRisk(0.05), 40, seeds=5),
+    Row("Corner, alpha 1e-3", cases.CornerRisk(1e-3), 40, 0.02, seeds=5),
+    Row("Corner, alpha 1e-4", cases.CornerRisk(1e-4), 40, 0.02, seeds=5),
+    Row("Corner, alpha 0", cases.CornerRisk(0), 40, 0.02, seeds=5),
+    Row("Log-scaled Branin", cases.LogBranin(), 30, 0.001, seeds=10),
+    Row("Noisy Branin", cases.NoisyBranin(), 80, 0.05, seeds=10),
+    Row("Failing Branin", cases.FailingBranin(), 60, 0.1, seeds=10),
 ]
 BALLS = {
     "Ball with tolerances": cases.ToleranceBall(),
@@ -113,7 +114,7 @@ def race(case: cases.Case, seed: int) -> Result:
 
 
 def tolerances(bench: Benchmark) -> None:
-    results = bench.run(Job(name, partial(race, case), 5) for name, case in BALLS.items())
+    results = bench.run(Job(name, partial(race, case), 3) for name, case in BALLS.items())
     bench.report(
         ["Problem", f"Median calls to {percent(GOAL)} error", "Worst seed", "Seeds"],
         [

@@ -20,6 +20,8 @@ from botorch_feasible.strategies.quantization import Quantizer
 from botorch_feasible.test_functions import Catalyst, Shield
 
 TIMED_STEPS = 10
+# The catalyst's default study has 20 seeds in benchmarks.accuracy.
+SEEDS = 5
 
 
 class RandomCurves(Quantization):
@@ -50,7 +52,9 @@ def studies(bench: Benchmark) -> None:
     jobs, labels = [], {}
     for name, case, strategy, calls, target in STUDIES:
         method = "default" if strategy is None else type(strategy).__name__
-        jobs.append(Job(f"studies {name} {method} {calls}", partial(run, case, strategy, calls)))
+        jobs.append(
+            Job(f"studies {name} {method} {calls}", partial(run, case, strategy, calls), SEEDS)
+        )
         labels[jobs[-1].name] = [name, method, calls, target]
     header = ["Problem", "Strategy", "Calls", "Target", "Median error", "Worst seed"]
     rows = [

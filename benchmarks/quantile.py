@@ -34,8 +34,8 @@ STRATEGIES = {
     "Random": SpaceFilling(random=True),
 }
 COMPARED = {"Branin-mod": (cases.BraninMod(), 30), "OTL": (cases.OTLCircuit(), 40)}
-# Each case with its seeds: the first set is empty, and the second is not.
-VERDICTS = {"Trid-5": (cases.Trid5(), SEEDS), "Trid-7": (cases.Trid7(), 20)}
+# An empty set. That Trid-7, which is not, is never called so shows in benchmarks.trust.
+VERDICTS = {"Trid-5": (cases.Trid5(), SEEDS)}
 
 
 def ladder(batch_size: int, seed: int) -> Result:
