@@ -14,6 +14,15 @@ from botorch_feasible.problems.source import Source
 
 # An end this many widths of the law away is infinity, rounded: tan(pi / 2) is 1.6e16.
 _ENDLESS = 1e12
+# A probability that is more than rounding, and less than any that matters.
+_HAIR = 1e-12
+
+
+def _is_discrete(law: Any) -> bool:
+    if isinstance(getattr(law, "dist", None), stats.rv_discrete):
+        return True
+    # SciPy's newer laws all have a `pmf`, which is 0 for a continuous one.
+    return hasattr(law, "pmf") and hasattr(law, "icdf") and bool(law.pmf(law.icdf(0.5)).any())
 
 
 class _Law:
@@ -24,7 +33,7 @@ class _Law:
         if isinstance(law, stats.rv_continuous | stats.rv_discrete | type):
             raise TypeError(f"{what} must be a frozen law, as in stats.norm(0, 1): call it first.")
         self.law = law
-        self.discrete = isinstance(getattr(law, "dist", None), stats.rv_discrete)
+        self.discrete = _is_discrete(law)
         try:
             probes = [self.quantile(as_float64([u], what)) for u in (0, 0.01, 0.5, 0.99, 1)]
         except (AttributeError, NotImplementedError):
@@ -39,6 +48,8 @@ class _Law:
             raise ValueError(f"{what} has invalid parameters: its quantiles are NaN or all equal.")
         reach = _ENDLESS * (last - first + self.discrete)
         self.bounded = (median - self.low < reach, self.high - median < reach)
+        if isinstance(law, torch.distributions.Gumbel):
+            self.bounded = False, False  # torch clamps its quantile function
 
     def quantile(self, unit: Tensor) -> Tensor:
         if isinstance(self.law, torch.distributions.Distribution):
@@ -55,8 +66,14 @@ class _Law:
     def snap(self, values: Tensor) -> Tensor:
         if not self.discrete:
             return values
-        level = self.law.cdf(values.detach().cpu().numpy() + 0.5)
-        return self.quantile(as_float64(level, "cdf").clamp(max=1 - 1e-16)).to(values)
+
+        def value_at(level: Any) -> Tensor:
+            return self.quantile(as_float64(level, "cdf", CPU).clamp(0, 1 - _HAIR))
+
+        law, wanted = self.law, values.detach().cpu()
+        upper = value_at(law.cdf(wanted.numpy()) + _HAIR)
+        lower = value_at(law.cdf(upper.numpy()) - law.pmf(upper.numpy()) - _HAIR)
+        return torch.where(wanted - lower < upper - wanted, lower, upper).to(values)
 
 
 class Laws(Source):
