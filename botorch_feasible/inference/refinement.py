@@ -3,7 +3,7 @@
 A few hundred nodes serve to choose points, but a small set moves with them. Their number is
 raised fourfold until the margin stops moving at designs on the boundary. For a quantile, those
 nodes then become a *pool*: the work is done on the ones near the quantile, and the pool settles
-only the designs that these leave too close to call.
+only the designs that these leave too close to call. A worst case is found by gradient instead.
 """
 
 from collections.abc import Callable
@@ -43,6 +43,12 @@ def refine(
     if not isinstance(belief, NodalBelief) or belief.nodes.exact:
         return belief, 0.0
     uncertainty, (least, most, working) = belief.uncertainty, _SIZES[belief.separable]
+    if isinstance(belief, QuantileBelief) and uncertainty.alpha == 0 and uncertainty.listed is None:
+        nodes = uncertainty.nodes(4 * len(belief.nodes), belief.device)
+        half = _climbed(belief.on(nodes), pilots[::2])
+        whole = _climbed(half, pilots)
+        # What the other half of the pilots gains is about what any other design still would.
+        return whole, displaced(2 * _shift(half.value(pilots), whole.value(pilots)))
     most = min(most, _LARGEST_TABLE // (belief.kriging.count * len(belief.kriging.processes)))
     fine, before, error = belief, belief.value(pilots), 0.0
     while not fine.nodes.exact:
@@ -54,12 +60,6 @@ def refine(
         before = after
         if error == 0 or (error <= negligible and size >= least) or 4 * size > most:
             break
-    if isinstance(fine, QuantileBelief) and uncertainty.alpha == 0 and any(uncertainty.continuous):
-        # What the second half of the pilots still gains is what other designs would.
-        half = _climbed(fine, pilots[::2])
-        fine = _climbed(half, pilots)
-        before = fine.value(pilots)
-        error = displaced(2 * _shift(half.value(pilots), before))
     if isinstance(fine, QuantileBelief) and len(fine.nodes) > 2 * working:
         fine = _focused(fine, pilots, before, working)
     return fine, error
