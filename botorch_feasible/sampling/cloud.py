@@ -4,7 +4,7 @@ The product of subset simulation's shares can be off by a factor 2. Importance s
 mixture fitted to its particles is unbiased, and tells its own error.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -37,7 +37,8 @@ class Cloud:
 
     @property
     def volume(self) -> float:
-        return min(1.0, float(self.weights.sum()))
+        total = float(self.weights.sum())
+        return 1.0 if total > 1 - 1e-12 else total
 
     def sample(self, size: int, stream: Stream) -> Tensor:
         """`size` distinct points, uniform in the set."""
@@ -60,7 +61,7 @@ def weigh(
     precision: float = _PRECISION,
 ) -> Cloud:
     """The cloud of {score <= level}, from particles in or near it."""
-    uniform, dim = _UNIFORM, particles.shape[1]
+    uniform, dim, everywhere = _UNIFORM, particles.shape[1], True
     points: list[Tensor] = []
     weights: list[Tensor] = []
     for round_ in range(_ROUNDS):
@@ -69,7 +70,8 @@ def weigh(
         count = int(uniform * _DRAWS)
         draws = torch.cat([stream.sobol(count, dim), mixture.sample(_DRAWS - count, stream)])
         draws = draws[((draws >= 0) & (draws <= 1)).all(-1)]
-        draws = draws[score(draws) <= level]
+        inside = score(draws) <= level
+        draws, everywhere = draws[inside], everywhere and bool(inside.all())
         points.append(draws)
         weights.append(1 / (count + (_DRAWS - count) * mixture.density(draws)))
         cloud = Cloud(score, torch.cat(points), torch.cat(weights) / len(weights), level)
@@ -81,7 +83,8 @@ def weigh(
         if round_ < _REFITS and len(draws) > 4 * dim:
             uniform = min(0.9, max(_UNIFORM, 2 * cloud.volume))
             particles = cloud.points[residual_resample(cloud.weights.sqrt(), _DRAWS // 4, stream)]
-    return cloud
+    # A set that no draw misses is the whole cube, whose volume needs no estimate.
+    return replace(cloud, weights=cloud.weights / cloud.weights.sum()) if everywhere else cloud
 
 
 def find(score: Score, start: tuple[Tensor, float], stream: Stream) -> Tensor:
