@@ -10,6 +10,8 @@ from torch import Tensor
 
 from botorch_feasible.models.base import ProcessModel
 from botorch_feasible.models.posterior import ProcessPosterior
+from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.problems import Problem
 
 # The newest predictions that count: fewer follow a change faster, and are noisier.
 RECENT = 6
@@ -41,4 +43,15 @@ def calibrate(model: ProcessModel, recent: Tensor, may_narrow: bool) -> None:
         needed = _CUSHION * torch.maximum(left_out, recent[2 - RECENT :].amax(0))
         factor = torch.where(needed < _FAR_TOO_WIDE, needed.clamp_min(_NARROWEST), factor)
     model.calibration.copy_(factor.nan_to_num(1.0))
+    model.forget()
+
+
+def distrust(model: ProcessModel, problem: Problem) -> None:
+    """Widens a model of very few results, until each limit is within a typical deviation."""
+    space = problem.input_space.to(model.train_X.device)
+    inputs = space.from_unit(Stream(model.train_X.device, 0).sobol(64, space.dim))
+    posterior = ProcessPosterior(*model.conditioned, inputs[:, None], False)
+    mean, variance = posterior.mean.mean((0, 1)), posterior.variance.mean((0, 1))
+    needed = [(mean[i] - limit).square() / variance[i] for i, _, limit in problem.feasible.faces]
+    model.calibration *= torch.stack(needed).max().nan_to_num(1.0, 1.0).clamp_min(1.0)
     model.forget()

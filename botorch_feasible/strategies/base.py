@@ -17,6 +17,11 @@ from botorch_feasible.strategies.step import Step
 _PER_INPUT, _EXTRA_INITIAL = 2, 4
 
 
+def enough_results(problem: Problem, n_initial: int) -> int:
+    """The fewest results from which a model is trusted to tell how the outputs vary."""
+    return max(2, min(n_initial, problem.input_space.dim + 2))
+
+
 class Strategy(ABC):
     """From a model to the next points. It holds settings only, so one can serve many studies."""
 
@@ -34,7 +39,7 @@ class Strategy(ABC):
     def ask(self, step: Step, q: int) -> Tensor:
         """`q x D` model inputs: what is left of the initial design, then chosen points."""
         results = int(step.outputs.isfinite().all(-1).sum())
-        enough = max(2, min(step.n_initial, step.problem.input_space.dim + 2))
+        enough = enough_results(step.problem, step.n_initial)
         left = q if results < enough else min(q, max(0, step.n_initial - len(step.taken)))
         first = fill(step.problem, step.taken, left, step.n_initial, step.seed, step.stream)
         if left < q and results < len(step.outputs):

@@ -18,12 +18,13 @@ from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.inference import Belief
 from botorch_feasible.models import ProcessModel, Surrogate
-from botorch_feasible.models.calibration import RECENT, calibrate, surprises
+from botorch_feasible.models.calibration import RECENT, calibrate, distrust, surprises
 from botorch_feasible.models.failures import fit_failures
 from botorch_feasible.models.training import TrainingData
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, as_float64
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies import LookAhead, Strategy
+from botorch_feasible.strategies.base import enough_results
 from botorch_feasible.strategies.step import Knowledge, Step
 from botorch_feasible.study.stopping import StopRule
 
@@ -179,6 +180,8 @@ class Learner:
             new = surprises(self._warm, training.X[seen:], training.Y[seen:])
             recent = torch.cat([recent, new.nan_to_num(1.0)])[-max(RECENT, min(len(new), 32)) :]
         calibrate(model, recent, may_narrow=not (training.Yvar > 0).any())
+        if len(results.X) < enough_results(self.problem, self.n_initial):
+            distrust(model, problem)
         # If a whole initial design failed, the simulator was broken, not the designs.
         first = int(good.nonzero()[0])
         start, width = first * (first >= self.n_initial), problem.input_space.dim
