@@ -23,12 +23,9 @@ from botorch_feasible.sampling.doubt import on_cube
 from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.test_functions import Branin, Hartmann4, OTLCircuit
 
-# The package registers its criteria with the second module, which itself loads scipy.stats.
-_IMPORTED_FIRST = ("botorch", "botorch.acquisition.input_constructors")
-_IMPORT = (
-    "import time, {}; start = time.process_time(); import botorch_feasible; "
-    "print(time.process_time() - start)"
-)
+# The package loads a layer on first use, and the criteria need BoTorch's registry and scipy.stats.
+_IMPORTS = ("import botorch_feasible", "from botorch_feasible import Study")
+_TIMED = "import time, botorch; start = time.process_time(); {}; print(time.process_time() - start)"
 
 
 def targets(device: torch.device) -> Rows:
@@ -59,9 +56,9 @@ def targets(device: torch.device) -> Rows:
     study = Study(Hartmann4().problem, seed=0, device=device)
     study.tell(*simulated(Hartmann4(), 2000))
     yield _within("First `ask` on Hartmann-4, n = 2,000", once(study.ask, device), 60)
-    for module in _IMPORTED_FIRST:
-        seconds = float(subprocess.check_output([sys.executable, "-c", _IMPORT.format(module)]))
-        yield _within(f"Import, after `{module}`", seconds, 0.3)
+    for statement in _IMPORTS:
+        seconds = float(subprocess.check_output([sys.executable, "-c", _TIMED.format(statement)]))
+        yield _within(f"`{statement}`, after `import botorch`", seconds, 0.3)
 
 
 def throughput(device: torch.device) -> Rows:
