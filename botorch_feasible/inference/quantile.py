@@ -69,7 +69,7 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
     @property
     def finest(self) -> "QuantileBelief":
         """The belief on all the nodes that back this one."""
-        return self if self._pool is None else self._pool[0]
+        return self if self._pool is None else self._pool[0].finest
 
     def violations(self, designs: Tensor) -> Tensor:
         """`N x M` violations of the posterior mean, positive where a node fails."""

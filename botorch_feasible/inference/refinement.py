@@ -26,6 +26,8 @@ _LARGEST_TABLE = 2**25
 PILOTS = 48
 # The share of the working nodes that stands for those which always fail, and likewise never.
 _SETTLED_SHARE = 1 / 8
+# So many times the working nodes get a close call before a much larger pool does.
+_MIDDLE = 10
 # Evaluations of the search for worst cases between the nodes.
 _CLIMB = 40
 
@@ -60,8 +62,11 @@ def refine(
         before = after
         if error == 0 or (error <= negligible and size >= least) or 4 * size > most:
             break
-    if isinstance(fine, QuantileBelief) and len(fine.nodes) > 2 * working:
-        fine = _focused(fine, pilots, before, working)
+    if isinstance(fine, QuantileBelief):
+        pool = fine
+        for size in (_MIDDLE * working, working):
+            if len(pool.nodes) > 2 * size:
+                fine = _focused(pool, pilots, before, size, fine)
     return fine, error
 
 
@@ -90,11 +95,19 @@ def _climbed(belief: QuantileBelief, pilots: Tensor) -> QuantileBelief:
     return belief.on(Nodes(values, values.new_full((len(values),), 1 / len(values))))
 
 
-def _focused(pool: QuantileBelief, pilots: Tensor, quantiles: Tensor, size: int) -> QuantileBelief:
-    """The belief on `size` of the pool's nodes, most of them near the pilots' quantiles."""
+def _focused(
+    pool: QuantileBelief, pilots: Tensor, quantiles: Tensor, size: int, backing: QuantileBelief
+) -> QuantileBelief:
+    """The belief on `size` of the pool's nodes, most of them near the pilots' quantiles.
+
+    Args:
+        backing: the belief that settles close calls.
+    """
     lowest = torch.full_like(pool.nodes.weights, torch.inf)
     highest = -lowest
-    for pilot, quantile in zip(pilots.split(4), quantiles.split(4), strict=True):
+    # The last pilots are held out, so that they tell how other designs will fare.
+    seen = slice(max(1, 3 * len(pilots) // 4))
+    for pilot, quantile in zip(pilots[seen].split(4), quantiles[seen].split(4), strict=True):
         gaps = pool.violations(pilot) - quantile[:, None]
         lowest, highest = lowest.minimum(gaps.amin(0)), highest.maximum(gaps.amax(0))
     remoteness = torch.maximum(lowest, -highest)
@@ -111,7 +124,8 @@ def _focused(pool: QuantileBelief, pilots: Tensor, quantiles: Tensor, size: int)
     order = torch.cat(positions).argsort(stable=True)
     nodes = Nodes(pool.nodes.values[torch.cat(index)[order]], torch.cat(weights)[order])
     focused = pool.on(nodes)
-    slip = (focused.failing_share(pilots) - pool.failing_share(pilots)).abs().max()
+    beyond = (focused.violations(pilots) > quantiles[:, None]).double() @ nodes.weights
+    slip = (beyond - pool.allowance).abs().max()
     # A list promises exact shares, so a design unlike the pilots must reach the pool too.
     unseen = 4 * nodes.weights.max() if pool.nodes.exact else 0.0
-    return focused.backed_by(pool, float(3 * slip + unseen))
+    return focused.backed_by(backing, float(2 * slip + unseen))
