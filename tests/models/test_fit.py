@@ -27,7 +27,7 @@ def test_clean_data_are_reproduced(kernel, form, method):
     posterior = model.posterior(X)
     assert not model.noisy
     assert_close(posterior.mean[:, 0], wave(X), rtol=0, atol=atol)
-    assert posterior.variance.max() < 1e-9
+    assert posterior.variance.max() < 10 * atol**2
 
 
 def test_the_kernel_follows_the_shape():

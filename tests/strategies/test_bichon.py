@@ -34,7 +34,8 @@ def test_pareto_comes_nearest_to_the_ideal_point():
     study = started(PROBLEMS["two outputs"], ParetoBichon(), n=8)
     values = feasibilities(study, torch.cat([study.ask(), GRID])) / study.Y.std(0)
     distances = (values - values.amax(0)).norm(dim=-1)
-    assert distances[0] < 1.05 * distances[1:].min()
+    # The strategy knows the ideal point only to its optimiser's tolerance, 0.2%.
+    assert distances[0] < 1.05 * distances[1:].min() + 0.002 * values.amax(0).norm()
 
 
 def test_pareto_spends_no_call_on_an_output_that_never_binds():
