@@ -49,6 +49,11 @@ class Assessment:
     def rough(self) -> Survey:
         return self._given() if self._given else survey(self.coarse, self.stream(0))
 
+    def pilots(self, key: int) -> Tensor:
+        """A few designs on the boundary, drawn with the stream of this key."""
+        points = self.rough.points
+        return points[self.stream(key).permutation(len(points))[:PILOTS]]
+
     @cached_property
     @torch.no_grad()
     def _refined(self) -> tuple[Belief, float]:
@@ -66,8 +71,7 @@ class Assessment:
         negligible = _NEGLIGIBLE
         if rough.volume > 0:
             negligible = max(negligible, _NODE_SHARE * rough.error)
-        pilots = rough.points[self.stream(1).permutation(len(rough.points))[:PILOTS]]
-        fine, error = refine(self._ungated, pilots, displaced, negligible)
+        fine, error = refine(self._ungated, self.pilots(1), displaced, negligible)
         return self.coarse if fine is self._ungated else gated(fine, self.gate), error
 
     @property

@@ -22,7 +22,6 @@ from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.search import draw
 from botorch_feasible.inference import QuantileBelief, joint
 from botorch_feasible.inference.gated import ungated
-from botorch_feasible.inference.refinement import PILOTS
 from botorch_feasible.sampling import Cloud
 from botorch_feasible.sampling.cloud import weigh
 from botorch_feasible.sampling.doubt import on_cube
@@ -182,8 +181,7 @@ class Caution:
         belief = self._limits
         if not isinstance(belief, QuantileBelief) or belief.finest is belief:
             return 0.0
-        points = self.assessment.rough.points
-        pilots = points[self.assessment.stream(12).permutation(len(points))[:PILOTS]]
+        pilots = self.assessment.pilots(12)
         return float((belief.finest.value(pilots) - belief.value(pilots)).abs().max())
 
     @cached_property

@@ -1,6 +1,7 @@
 """What a model believes about a problem's set, design by design."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -16,6 +17,8 @@ from botorch_feasible.problems import FeasibleSet, Problem, Region
 
 # Designs within so many standard deviations of the boundary are in doubt.
 DOUBT = 2.0
+# Designs per block, at least: fewer would read the model's factor too often.
+_LEAST_BLOCK = 512
 
 
 class Belief(ABC):
@@ -82,12 +85,7 @@ class Belief(ABC):
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
         """`N x 2`: `value` at its most and least hopeful, `width` standard deviations away."""
-        return in_chunks(
-            lambda part: self._ends(self.margin(part), width),
-            designs,
-            cost=self.kriging.count,
-            least=512,
-        )
+        return self.in_blocks(lambda part: self._ends(self.margin(part), width), designs)
 
     def _ends(self, margin: Margin, width: float) -> Tensor:
         if margin.correlation is None:
@@ -100,12 +98,16 @@ class Belief(ABC):
 
     def probability(self, designs: Tensor, rough: bool = False) -> Tensor:
         """The posterior probability that each design is in the set; `rough` will do for a sum."""
-        return in_chunks(
-            lambda part: self.margin(part).log_probability()[0].exp(),
-            designs,
-            cost=self.kriging.count,
-            least=512,
-        )
+        return self.in_blocks(lambda part: self.margin(part).log_probability()[0].exp(), designs)
+
+    def in_blocks(self, function: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
+        """`function(designs)`, so many at a time that their margin takes bounded memory."""
+        return in_chunks(function, designs, cost=self.kriging.count, least=_LEAST_BLOCK)
+
+    @property
+    def scale(self) -> Tensor:
+        """A typical range of `value`."""
+        return (self.kriging.spread * self.faces.rate).mean()
 
 
 class PointBelief(Belief, of=FeasibleSet):

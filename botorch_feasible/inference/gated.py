@@ -14,7 +14,7 @@ class GatedBelief(Belief):
         super().__init__(limits.whole_kriging, limits.problem)
         self.limits, self.gate = limits, gate
         # The gate's latent output has unit variance; this gives it the scale of the violation.
-        self._scale = (self.kriging.spread * self.faces.rate).mean()
+        self._scale = limits.scale
 
     def margin(self, designs: Tensor) -> Margin:
         return self.limits.margin(designs)

@@ -8,15 +8,13 @@ On a quantile set the unit is the typical deviation of the nodes near the pivot.
 in which their errors partly cancel, varies too erratically from one design to the next.
 """
 
-from collections.abc import Callable
-
 from torch import Tensor
 
 from botorch_feasible.inference.belief import Belief
 from botorch_feasible.inference.nodal import MeanBelief, NodalBelief
 from botorch_feasible.inference.paths import Paths
 from botorch_feasible.inference.quantile import QuantileBelief
-from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.numerics.tensors import Stream
 
 # Designs that are drawn jointly, at a cost of their cube; fewer where each is a sum of kernels.
 _DESIGNS, _SUMMED_DESIGNS = 1024, 256
@@ -45,7 +43,7 @@ def depth(belief: Belief, designs: Tensor, slip: float = 0.0) -> Tensor:
     if isinstance(belief, QuantileBelief):
         value, sd = _quantile_and_sd(belief, designs)
         return -(value + slip) / sd
-    return _chunked(lambda part: belief.margin(part).depth(), belief, designs)
+    return belief.in_blocks(lambda part: belief.margin(part).depth(), designs)
 
 
 def shortfall(belief: Belief, designs: Tensor, width: float, slip: float = 0.0) -> Tensor:
@@ -58,7 +56,7 @@ def shortfall(belief: Belief, designs: Tensor, width: float, slip: float = 0.0) 
         margin = belief.margin(part)
         return belief.faces.interval(margin.mean, width * margin.sd)[:, 1]
 
-    return _chunked(wary, belief, designs) / (belief.kriging.spread * belief.faces.rate).mean()
+    return belief.in_blocks(wary, designs) / belief.scale
 
 
 def falls(belief: Belief, designs: Tensor, count: int, stream: Stream) -> Tensor:
@@ -83,7 +81,3 @@ def _quantile_and_sd(belief: QuantileBelief, designs: Tensor) -> tuple[Tensor, T
     ends = belief.node_intervals(designs, index, 0.5)
     sd = ends.diff(dim=-1).square().mean((1, 2)).clamp_min(1e-300).sqrt()
     return belief.faces.violation(means[:, reach]), sd
-
-
-def _chunked(function: Callable[[Tensor], Tensor], belief: Belief, designs: Tensor) -> Tensor:
-    return in_chunks(function, designs, cost=belief.kriging.count, least=512)

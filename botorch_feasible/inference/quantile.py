@@ -142,7 +142,7 @@ class QuantileBelief(NodalBelief, of=QuantileSet):
             part = self.grid.prepared(part)
             return self.node_intervals(part, node(part), width)[:, 0]
 
-        return in_chunks(ends, designs, cost=self.kriging.count, least=512)
+        return self.in_blocks(ends, designs)
 
     @torch.no_grad()
     def _doubtful(self, designs: Tensor, reach: int) -> Tensor:

@@ -34,11 +34,6 @@ _RARELY_OUTSIDE = 0.2
 _LEAST_PIVOT = 1e-12
 
 
-def log_box_probability(lower: Tensor, upper: Tensor, correlation: Tensor) -> Tensor:
-    """log P(lower <= G <= upper), of shape `...`."""
-    return log_box_probabilities(lower, upper, correlation)[0]
-
-
 def log_box_probabilities(
     lower: Tensor, upper: Tensor, correlation: Tensor
 ) -> tuple[Tensor, Tensor]:

@@ -128,9 +128,8 @@ def survey(
 
     def narrow(unit: Tensor) -> bool:
         nonlocal straddled
-        if not straddled:
-            share = float((belief.value(belief.space.from_unit(unit)) <= 0).double().mean())
-        straddled += straddled > 0 or min(share, 1 - share) >= _STRADDLING
+        if straddled or _straddles(belief, unit):
+            straddled += 1
         return straddled > _FURTHER_LEVELS
 
     descent = descend(score, start, size, moves, stream, narrow)
@@ -165,6 +164,11 @@ def survey(
         float(log_doubt.exp().sum()),
         evidence if evidence > DOUBT and not inside.any() else 0.0,
     )
+
+
+def _straddles(belief: Belief, unit: Tensor) -> bool:
+    share = float((belief.value(belief.space.from_unit(unit)) <= 0).double().mean())
+    return min(share, 1 - share) >= _STRADDLING
 
 
 def thinned(importance: Tensor, size: int, stream: Stream) -> tuple[Tensor, Tensor]:

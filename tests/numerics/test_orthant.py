@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from botorch_feasible.numerics.forecast import BoxForecast
-from botorch_feasible.numerics.orthant import log_box_probabilities, log_box_probability
+from botorch_feasible.numerics.orthant import log_box_probabilities
 from botorch_feasible.numerics.owen import log_band_variance
 from tests.numerics.definitions import log_verdicts, tensor
 
@@ -45,7 +45,7 @@ def test_far_tails_of_independent_components(h):
 
 
 def test_singular_correlation():
-    found = log_box_probability(tensor([-inf] * 2), tensor([1.0, 0.5]), one_factor([1, -1]))
+    found = log_box_probabilities(tensor([-inf] * 2), tensor([1.0, 0.5]), one_factor([1, -1]))[0]
     assert found.item() == pytest.approx(log_verdicts(-0.5, 1.0)[0], abs=0.01)
 
 
@@ -53,8 +53,8 @@ def test_singular_correlation():
 def test_a_box_does_not_depend_on_its_batch(seed):
     upper = tensor(np.random.default_rng(seed).normal(3, 4, (2, 3, 4)))
     lower, correlation = upper - 9, one_factor([0.9, -0.5, 0.3, 0.7])
-    together = log_box_probability(lower, upper, correlation)
-    alone = log_box_probability(lower[1, 2], upper[1, 2], correlation)
+    together = log_box_probabilities(lower, upper, correlation)[0]
+    alone = log_box_probabilities(lower[1, 2], upper[1, 2], correlation)[0]
     assert together[1, 2].item() == pytest.approx(alone.item())
 
 
