@@ -13,7 +13,7 @@ import torch
 from benchmarks.harness import Benchmark, Job, Result, measured, median, percent, run_study
 from botorch_feasible import FeasibleSet, Study, Surrogate, below
 from botorch_feasible.acquisition import LogVectorExpectedFeasibility
-from botorch_feasible.inference import Kriging
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.strategies import AlternatingBichon, MultilevelMEEM, ParetoBichon, Pointwise
 from botorch_feasible.test_functions import Compressor, TwoBranins, data_profile
@@ -49,7 +49,7 @@ def two_branins(method: str, limits: tuple[float, float], seed: int) -> Result:
             X = study.ask(q)
             study.tell(X, case.function(X))
             model = study.model
-        wrong = (Kriging.of(model).mean(GRID) <= upper) != truth
+        wrong = (read_model(model).mean(GRID) <= upper) != truth
         errors.append((wrong.sum(0) / truth.sum(0)).tolist())
         times.append(cost["seconds"])
     aimed = ((study.Y[INITIAL:, 0] - limits[0]).abs() < NEAR).double().mean().item()

@@ -24,9 +24,9 @@ from botorch_feasible import (
     between,
     strategies,
 )
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream, as_device
-from botorch_feasible.sampling.doubt import on_cube
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import on_cube
 from botorch_feasible.sampling.walk import Walk
 from tests.inference import stock_models
 
@@ -209,10 +209,10 @@ def waits_of(function):
 def test_a_walk_never_waits_for_the_host(job, kernel):
     with Emulation():
         model = fitted(job, DEVICE, Surrogate(kernels=(kernel,), warp=False))
-        belief, stream = Belief.of(model, JOBS[job][0]), Stream(DEVICE, 0)
+        posterior, stream = SetPosterior.of(model, JOBS[job][0]), Stream(DEVICE, 0)
         points = stream.uniform(16, 2)
-        scores = [belief.value, lambda x: belief.quick_interval(x)[:, 0]]
-        walks = [Walk(on_cube(belief, score), stream) for score in scores]
+        scores = [posterior.value, lambda x: posterior.quick_interval(x)[:, 0]]
+        walks = [Walk(on_cube(posterior, score), stream) for score in scores]
     assert not waits_of(lambda: [walk.move(points, points[:, 0], 1.0, 2) for walk in walks])
 
 

@@ -5,9 +5,9 @@ import torch
 from benchmarks.speed.clock import Rows, figure, per_candidate, typical
 from benchmarks.speed.work import spread, studied
 from botorch_feasible import QuantileSet, acquisition
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.sampling import survey
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import integration_points
 
 # One problem of each kind: a feasible set, a quantile set and a mean set.
 _KINDS = ("Branin", "OTL", "Catalyst")
@@ -25,7 +25,9 @@ def criteria(device: torch.device) -> Rows:
     points = {}
     for kind in _KINDS:
         study = studied(kind, device)[0]
-        points[kind] = survey(Belief.of(study.model, study.problem), Stream(device, 0)).points
+        points[kind] = integration_points(
+            SetPosterior.of(study.model, study.problem), Stream(device, 0)
+        ).designs
     for name in (name for name in acquisition.__all__ if not name.endswith("Criterion")):
         cells = (_cells(getattr(acquisition, name), kind, points[kind]) for kind in _KINDS)
         yield [f"`{name}`", *(cell for pair in cells for cell in pair)]
@@ -59,16 +61,20 @@ def products(device: torch.device) -> Rows:
     peak = 2 * len(square) ** 3 / typical(lambda: square @ square, device)
     study = studied("Compressor", device)[0]
     problem, designs = study.problem, spread(study.problem.space, device, 1024)
-    belief = Belief.of(study.model, problem)
+    posterior = SetPosterior.of(study.model, problem)
     criterion = acquisition.qLogIMSE(study.model, problem, designs)
     bernoulli = acquisition.qLogBernoulliSUR(
-        study.model, problem, survey(belief, Stream(device, 0), 1024).points
+        study.model, problem, integration_points(posterior, Stream(device, 0), 1024).designs
     )
     X = spread(problem.input_space, device, 1024, 1)
     each = 2 * 1024 * len(study.X) * problem.n_outputs
     for name, operations, work in (
         ("float64 matrix product", None, None),
-        ("Mean on 1,024 designs x 512 nodes", len(belief.nodes), lambda: belief.grid.mean(designs)),
+        (
+            "Mean on 1,024 designs x 512 nodes",
+            len(posterior.nodes),
+            lambda: posterior.grid.mean(designs),
+        ),
         ("`qLogIMSE`, 1,024 candidates", len(criterion.points), lambda: criterion(X)),
         ("`qLogBernoulliSUR`, 1,024 candidates", len(bernoulli.points), lambda: bernoulli(X)),
     ):

@@ -8,9 +8,9 @@ from benchmarks.speed.clock import Rows, cost, duration, figure, once, typical
 from benchmarks.speed.work import spread
 from botorch_feasible import QuantileSet, Scenarios, Study, below
 from botorch_feasible.acquisition import qLogBernoulliSUR
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream
-from botorch_feasible.sampling import survey
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import integration_points
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,13 @@ def _times(size: Size, device: torch.device) -> tuple[list[float], str]:
     X = spread(problem.input_space, device, size.candidates, 1)
     with cost(device) as spent, torch.no_grad():
         fit = once(lambda: study.model, device)
-        belief = Belief.of(study.model, problem)
-        walk = typical(lambda: survey(belief, Stream(device, 0), size.points), device)
-        points = survey(belief, Stream(device, 0), size.points).points[: size.points]
+        posterior = SetPosterior.of(study.model, problem)
+        walk = typical(
+            lambda: integration_points(posterior, Stream(device, 0), size.points), device
+        )
+        points = integration_points(posterior, Stream(device, 0), size.points).designs[
+            : size.points
+        ]
         criterion = typical(lambda: qLogBernoulliSUR(study.model, problem, points)(X), device)
         ask, volume = once(study.ask, device), once(lambda: study.estimate().volume, device)
     return [fit, walk, criterion, ask, volume], f"{spent['mib']:.0f}"

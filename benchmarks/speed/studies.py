@@ -11,10 +11,9 @@ from benchmarks.speed.emulation import DEVICE, Emulation
 from benchmarks.speed.work import PLANS, spread, studied
 from botorch_feasible import Estimate, QuantileSet, Study, Surrogate
 from botorch_feasible.acquisition import qLogBernoulliSUR, qLogMEEM
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.sampling import survey
-from botorch_feasible.sampling.doubt import on_cube
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import integration_points, on_cube
 from botorch_feasible.sampling.walk import Walk
 
 _MEMBERS: dict[str, Callable[[Estimate, torch.Tensor], Any]] = {
@@ -53,7 +52,10 @@ def _fit_and_walk(study: Study, device: torch.device) -> tuple[float, float]:
     X, Y = problem.encode(study.X).to(device), study.Y.to(device)
     return (
         once(lambda: Surrogate().fit(X, Y, problem=problem), device),
-        once(lambda: survey(Belief.of(study.model, problem), Stream(device, 0)), device),
+        once(
+            lambda: integration_points(SetPosterior.of(study.model, problem), Stream(device, 0)),
+            device,
+        ),
     )
 
 
@@ -101,8 +103,8 @@ def _counts(original: Study) -> list[str]:
         study = Study(problem, seed=0, device=DEVICE)
         study.tell(original.X[:-1], original.Y[:-1])
         study.cancel(study.ask())
-        belief, stream = Belief.of(study.model, problem), Stream(DEVICE, 0)
-        walk = Walk(on_cube(belief, lambda x: belief.quick_interval(x)[:, 0]), stream)
+        posterior, stream = SetPosterior.of(study.model, problem), Stream(DEVICE, 0)
+        walk = Walk(on_cube(posterior, lambda x: posterior.quick_interval(x)[:, 0]), stream)
         unit, X = stream.uniform(256, problem.dim), spread(problem.input_space, DEVICE, 1, 1)
         criteria = [kind(study.model, problem) for kind in (qLogBernoulliSUR, qLogMEEM)]
         works = [lambda: walk.move(unit, unit[:, 0], 0.0, 1), *(lambda c=c: c(X) for c in criteria)]

@@ -16,10 +16,9 @@ from benchmarks.speed.clock import Rows, cost, duration, figure, once, per_candi
 from benchmarks.speed.work import kriginv_model, outputs, simulated, spread, studied
 from botorch_feasible import QuantileSet, Scenarios, Study, Surrogate
 from botorch_feasible.acquisition import qLogBernoulliSUR, qLogMEEM
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream
-from botorch_feasible.sampling import survey
-from botorch_feasible.sampling.doubt import on_cube
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import integration_points, on_cube
 from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.test_functions import Branin, Hartmann4, OTLCircuit
 
@@ -87,8 +86,8 @@ def _large_criterion(device: torch.device) -> partial:
 
 
 def _large_walk(device: torch.device) -> partial:
-    belief, stream = Belief.of(kriginv_model(device), Branin().problem), Stream(device, 0)
-    score, points = on_cube(belief, belief.value), stream.uniform(100_000, 2)
+    posterior, stream = SetPosterior.of(kriginv_model(device), Branin().problem), Stream(device, 0)
+    score, points = on_cube(posterior, posterior.value), stream.uniform(100_000, 2)
     return partial(Walk(score, stream).move, points, score(points), 50.0, 10)
 
 
@@ -119,7 +118,9 @@ def _meem(device: torch.device) -> Rows:
     fit_gpytorch_mll(ExactMarginalLogLikelihood(stock.likelihood, stock))
     candidates = spread(problem.input_space, device, 1024, 1)
     for kind, model in (("own", Surrogate().fit(X, Y, problem=problem)), ("stock", stock)):
-        points = survey(Belief.of(model, problem), Stream(device, 0)).points[:250]
+        points = integration_points(SetPosterior.of(model, problem), Stream(device, 0)).designs[
+            :250
+        ]
         for form, factor in (("Exact", 5), ("Linearised", 300)):
             criterion = qLogMEEM(model, problem, points, exact=form == "Exact")
             name = f"{form} QSI-MEEM, 250 x 512, {kind} model"

@@ -3,14 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.inference import Belief, Margin
+from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.quadrature import log_sum, with_slope
 from botorch_feasible.numerics.tensors import (
     Stream,
@@ -19,9 +19,12 @@ from botorch_feasible.numerics.tensors import (
     as_points,
     block_size,
     in_chunks,
+    no_autograd,
 )
+from botorch_feasible.posterior import Margin, SetPosterior
+from botorch_feasible.posterior.integration import room, thinned
 from botorch_feasible.problems import Problem
-from botorch_feasible.sampling import survey
+from botorch_feasible.problems.immutable import bare_copy
 
 # Points that together hold less than this share of the uncertainty are dropped: time against bias.
 _NEGLIGIBLE = 1e-7
@@ -35,27 +38,37 @@ _COUNTED_OUTPUTS = 4
 
 
 class Criterion(AcquisitionFunction):
-    """An acquisition function on the belief that a model holds about a problem's set.
+    """An acquisition function on a model's posterior of a problem's set.
 
     A subclass implements `evaluate`, which sees one flat float64 chunk of candidates at a time.
+
+    Attributes:
+        target, posterior: of the set to learn, with its hidden constraint and without.
     """
 
     _log = True
+    #: Whether it is defined, and computed here, for a margin of several outputs.
+    several_outputs: ClassVar[bool] = False
     X_pending: Tensor | None  # type: ignore[assignment]
 
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         X_pending: Tensor | None = None,
         *,
         output: int | str | None = None,
     ) -> None:
-        self.belief = Belief.of(model, problem, output=output)
+        given = problem if isinstance(problem, SetPosterior) else SetPosterior.of(model, problem)
+        self.target = given.only(output)
+        self.posterior = self.target.limits
         super().__init__(model)
-        self.width = problem.input_bounds.shape[-1]
+        self.width = given.problem.input_space.dim
         self.register_buffer("X_pending", None)
         self.set_X_pending(X_pending)
+
+    def prepare(self) -> None:
+        """Computes what does not depend on the candidates; called once."""
 
     @abstractmethod
     def evaluate(self, U: Tensor) -> Tensor:
@@ -72,7 +85,7 @@ class Criterion(AcquisitionFunction):
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
         """Sets the `m x D` inputs that are being simulated, and so need no second call."""
         if X_pending is not None:
-            points = as_points(X_pending, "X_pending", self.width, self.belief.device)
+            points = as_points(X_pending, "X_pending", self.width, self.posterior.device)
             X_pending = points.detach().reshape(-1, self.width).clone() if points.numel() else None
         self.X_pending = X_pending
 
@@ -100,6 +113,14 @@ class Criterion(AcquisitionFunction):
         # The floor leaves room for a gradient, and for the squares that BoTorch's starts take.
         return values.clamp_min(-(torch.finfo(dtype).max ** 0.45)).to(dtype).reshape(shape)
 
+    def _check_outputs(self, count: int) -> None:
+        if count > 1 and not self.several_outputs:
+            raise ValueError(
+                f"{type(self).__name__} is built on the law of one output, and the problem has "
+                f"{count}. Choose one with output=i, or use qLogBernoulliSUR, qLogVolumeSUR or "
+                "LogVectorExpectedFeasibility, which treat all outputs jointly."
+            )
+
 
 class LookAheadCriterion(Criterion):
     """Log of the expected reduction of a weighted sum, over designs, of a measure of uncertainty.
@@ -108,7 +129,7 @@ class LookAheadCriterion(Criterion):
 
     Args:
         model: A fitted Gaussian process on the problem's inputs.
-        problem: The set to learn.
+        problem: The set to learn, or this model's posterior of it.
         points: `N x d` designs to sum over. By default they are drawn where the set is uncertain,
             and weighted by the share of the design box that each stands for.
         weights: `N` weights of the given points, 1 / N by default.
@@ -118,13 +139,14 @@ class LookAheadCriterion(Criterion):
 
     #: Whether the points must cover the whole box, not only the designs whose verdict is in doubt.
     whole_box: ClassVar[bool] = False
-    #: Whether the measure is defined, and computed here, for a margin of several outputs.
-    several_outputs: ClassVar[bool] = False
+    #: The most designs to sum over in a study, if it has a stand-in: time against noise.
+    most_points: ClassVar[int | None] = None
 
+    @no_autograd
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
@@ -132,16 +154,12 @@ class LookAheadCriterion(Criterion):
         output: int | str | None = None,
     ) -> None:
         super().__init__(model, problem, X_pending, output=output)
-        with torch.no_grad():
-            self.points, self.weights = self._weighted_points(points, weights)
-            self.margin = self.belief.margin(self.points)
-            if not self.several_outputs:
-                require_one_output(self, self.margin.mean.shape[-1])
-            self.keep(self.select(self.margin, self.weights))
-            self.prepare()
-
-    def prepare(self) -> None:
-        """Computes what does not depend on the candidates; called once the points are chosen."""
+        self.points, self.weights = self._weighted_points(points, weights)
+        shared = points is None and not self.whole_box
+        self.margin = self.target.points_margin if shared else self.posterior.margin(self.points)
+        self._check_outputs(self.margin.mean.shape[-1])
+        self.keep(self.select(self.margin, self.weights))
+        self.prepare()
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
         """`b x N x 1` logs of the expected reduction at each point, from `b x N x 1` shares r^2."""
@@ -160,6 +178,21 @@ class LookAheadCriterion(Criterion):
         self.points, self.weights = self.points[kept], self.weights[kept]
         self.margin, self.log_weights = self.margin[kept], self.weights.log()
 
+    def thinned(self, stream: Stream, size: int | None = None) -> Self:
+        """The same on `size` points, drawn by their doubt; by default, on `most_points`."""
+        size = size or self.most_points
+        if size is None:
+            return self
+        other, index = bare_copy(self), torch.arange(len(self.points), device=stream.device)
+        log_doubt = sum(self.margin.log_probability())
+        kept, other.weights = thinned(
+            index, self.weights, size * room(stream.device), stream, log_doubt
+        )
+        other.points, other.margin = self.points[kept], self.margin[kept]
+        other.log_weights = other.weights.log()
+        other.prepare()
+        return other
+
     def explained(self, U: Tensor) -> Tensor:
         """`b x N x k` shares r^2 of the margin's variance that observing `U` would remove."""
         return self.margin.explained(U).clamp(*_EXPLAINED_RANGE)
@@ -177,14 +210,17 @@ class LookAheadCriterion(Criterion):
         return q * count * (min(k, _COUNTED_OUTPUTS) if self.margin.correlation is None else k)
 
     def _weighted_points(self, points: Any, weights: Any) -> tuple[Tensor, Tensor]:
-        device, dim = self.belief.device, self.belief.problem.dim
+        device, dim = self.posterior.device, self.posterior.problem.dim
         if points is None:
             if weights is not None:
                 raise ValueError("weights were given without the points that they belong to.")
-            found = survey(self.belief, Stream(device, 0))
+            given, found = self.target, self.target.points
+            points, weights = found.designs, found.weights
             if self.whole_box:
-                return found.box_points, found.box_weights
-            return found.points, found.weights
+                points, weights = found.whole_box(given, given.stream(0, 1))
+            if given.hidden is not None:
+                weights = weights * given.hidden.probability(points).clamp_min(1e-12)
+            return points, weights
         points = as_points(points, "points", dim, device).detach()
         if points.ndim != 2 or len(points) == 0:
             raise ValueError(f"points must have shape N x {dim}, got {tuple(points.shape)}.")
@@ -221,22 +257,9 @@ def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:
     return (log_weights + log_doubt >= bar) & (weights > 0)
 
 
-def require_one_output(criterion: Criterion, count: int) -> None:
-    """Refuses a margin of several outputs, and says what to do instead."""
-    if count > 1:
-        raise ValueError(
-            f"{type(criterion).__name__} is built on the law of one output, and the problem has "
-            f"{count}. Choose one with output=i, or use qLogBernoulliSUR, qLogVolumeSUR or "
-            "LogVectorExpectedFeasibility, which treat all outputs jointly."
-        )
-
-
 def _without_graph(evaluate: Callable[[Tensor], Tensor], U: Tensor) -> Tensor:
     """`evaluate(U)`, differentiated at once so that its intermediates can be freed."""
     if not (U.requires_grad and torch.is_grad_enabled()):
         return evaluate(U).detach()
-    leaf = U.detach().requires_grad_()
-    values = evaluate(leaf)
-    # Each value depends on its own batch only, so one pass gives every gradient.
-    (slope,) = torch.autograd.grad(values.sum(), leaf)
-    return values.detach() + with_slope(U.new_zeros(()), U, slope).sum((-2, -1))
+    values, slope = with_gradient(evaluate, U)
+    return values + with_slope(U.new_zeros(()), U, slope).sum((-2, -1))

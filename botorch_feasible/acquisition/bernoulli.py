@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
-from botorch_feasible.acquisition.faces import has_band, uncertain_outputs
-from botorch_feasible.inference import Margin
-from botorch_feasible.numerics.curves import COARSE, Curves
 from botorch_feasible.numerics.forecast import BoxForecast
 from botorch_feasible.numerics.normal import log_normal_mass
 from botorch_feasible.numerics.orthant import submatrix
 from botorch_feasible.numerics.owen import log_band_variance, log_face_variance
 from botorch_feasible.numerics.quadrature import log_product_excess, log_sum, quasi_random
+from botorch_feasible.numerics.splines import COARSE, Splines
+from botorch_feasible.numerics.tensors import no_autograd
+from botorch_feasible.posterior import Margin
 
 # Candidates of each kind, and points, on which correlated outputs are checked for a common r^2.
 _PROBES, _PROBED_POINTS = 4, 64
@@ -34,15 +34,15 @@ class qLogBernoulliSUR(LookAheadCriterion):
 
     def prepare(self) -> None:
         self._forecast: BoxForecast | None = None
-        self._curves: Curves | None = None
+        self._splines: Splines | None = None
         if self.margin.correlation is not None:
             self._prepare_correlated(self.margin.correlation)
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
-        if self._curves is not None:
+        if self._splines is not None:
             share = explained.mean(-1, keepdim=True)
-            return self._curves(share) + share.log()
-        if has_band(margin):
+            return self._splines(share) + share.log()
+        if margin.region.has_band:
             gains = log_band_variance(margin.lower, margin.upper, explained)
         else:
             gains = log_face_variance(torch.minimum(-margin.lower, margin.upper), explained)
@@ -73,10 +73,10 @@ class qLogBernoulliSUR(LookAheadCriterion):
     def _log_masses(self) -> Tensor:
         return log_normal_mass(self.margin.lower, self.margin.upper)
 
-    @torch.no_grad()
+    @no_autograd
     def _prepare_correlated(self, correlation: Tensor) -> None:
         margin = self.margin
-        self._outputs = outputs = uncertain_outputs(margin, self.weights)
+        self._outputs = outputs = margin.least_certain(self.weights)
         box = margin.lower.gather(-1, outputs), margin.upper.gather(-1, outputs)
         forecast = BoxForecast(*box, submatrix(correlation, outputs))
         if not self._is_proportional(correlation):
@@ -86,7 +86,7 @@ class qLogBernoulliSUR(LookAheadCriterion):
         def log_rate(share: Tensor) -> Tensor:
             return forecast.log_variance(share.unsqueeze(-1) * forecast.correlation) - share.log()
 
-        self._curves = Curves(log_rate, forecast.cost, self.belief.device, COARSE)
+        self._splines = Splines(log_rate, forecast.cost, self.posterior.device, COARSE)
 
     def _is_proportional(self, correlation: Tensor) -> bool:
         """Whether an observation explains one share r^2 of the whole covariance of the outputs.
@@ -94,8 +94,8 @@ class qLogBernoulliSUR(LookAheadCriterion):
         It does under ICM, unless the noise or the observed points differ by output. Each point's
         gain is then a function of one number, and can be tabulated.
         """
-        device, count = self.belief.device, len(self.points)
-        low, high = self.belief.problem.input_bounds.to(device)
+        device, count = self.posterior.device, len(self.points)
+        low, high = self.posterior.problem.input_bounds.to(device)
         probes = low + (high - low) * quasi_random(2 * _PROBES, self.width, device)
         probed = torch.arange(0, count, -(-count // _PROBED_POINTS), device=device)
         # Noise matters most where the variance is least, so half the probes sit on the points.

@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor
 
-from botorch_feasible.acquisition.faces import depths
 from botorch_feasible.acquisition.quantile import QuantileCriterion
 from botorch_feasible.acquisition.quantile_lines import log_step_mean
-from botorch_feasible.inference import Margin
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.verdicts import log_verdicts
+from botorch_feasible.posterior import Margin
 
 
 class qLogMEEM(QuantileCriterion):
@@ -18,7 +17,7 @@ class qLogMEEM(QuantileCriterion):
     face at h standard deviations, that has probability Phi(-|h| / r).
 
     On a `QuantileSet` this is QSI-MEEM. Each node changes side at its own value of the
-    observation, and the design does where the failing weight crosses alpha.
+    observation, and the design does where the violating weight crosses alpha.
 
     Args:
         exact: On a `QuantileSet`, follow the nodes rather than the linearised quantile. The other
@@ -26,7 +25,7 @@ class qLogMEEM(QuantileCriterion):
     """
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
-        today = depths(margin)
+        today = margin.face_depths
         if today.shape[-1] == 1:
             return log_cdf(-today.abs() * explained.rsqrt())
         inside, outside = log_verdicts(today * explained.rsqrt())
@@ -34,5 +33,5 @@ class qLogMEEM(QuantileCriterion):
 
     def log_line_gain(self, rows: Tensor, loadings: Tensor, lines: Tensor) -> Tensor:
         breaks, verdicts = self.verdicts(rows, *self.means_on(rows, loadings, lines))
-        today = (self.margin.mean[rows, :, None, None] <= 0) != self.belief.region.complement
+        today = (self.margin.mean[rows, :, None, None] <= 0) != self.posterior.region.complement
         return log_step_mean(breaks, (verdicts - today.to(verdicts)).abs())

@@ -6,12 +6,12 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.acquisition.base import Criterion, as_scale, require_one_output
-from botorch_feasible.acquisition.faces import depths
-from botorch_feasible.inference import Margin
+from botorch_feasible.acquisition.base import Criterion, as_scale
 from botorch_feasible.numerics.normal import log_density
 from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
+from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.numerics.verdicts import log_verdicts
+from botorch_feasible.posterior import Margin, SetPosterior
 from botorch_feasible.problems import FeasibleSet, Problem
 
 
@@ -28,24 +28,23 @@ class PointwiseCriterion(Criterion):
         output: Learn the set of this output's limits alone.
     """
 
-    several_outputs: ClassVar[bool] = False
-
+    @no_autograd
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         X_pending: Tensor | None = None,
         *,
         output: int | str | None = None,
     ) -> None:
-        if isinstance(problem, Problem) and not isinstance(problem, FeasibleSet):
+        super().__init__(model, problem, X_pending, output=output)
+        if not isinstance(given := self.posterior.problem, FeasibleSet):
             raise TypeError(
                 f"problem must be a FeasibleSet for {type(self).__name__}, got a "
-                f"{type(problem).__name__}. Use a look-ahead criterion, or problem.joint()."
+                f"{type(given).__name__}. Use a look-ahead criterion, or problem.joint()."
             )
-        super().__init__(model, problem, X_pending, output=output)
-        if not self.several_outputs:
-            require_one_output(self, len(self.belief.outputs))
+        self._check_outputs(len(self.posterior.outputs))
+        self.prepare()
 
     def log_score(self, depths: Tensor, sd: Tensor) -> Tensor:
         """`N` values, from `N x F` standardised depths inside the faces and `N x 1` deviations."""
@@ -60,9 +59,9 @@ class PointwiseCriterion(Criterion):
         return super().forward(X)
 
     def evaluate(self, U: Tensor) -> Tensor:
-        margin = self.belief.margin(U[:, 0])
+        margin = self.posterior.margin(U[:, 0])
         shrink = self.shrinkage(margin)
-        return self.log_score(depths(margin) / shrink, margin.sd * shrink)
+        return self.log_score(margin.face_depths / shrink, margin.sd * shrink)
 
     def shrinkage(self, margin: Margin) -> Tensor:
         """`N x k` factors by which the pending points will shrink the standard deviations."""
@@ -86,7 +85,7 @@ class LogExpectedFeasibility(PointwiseCriterion):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         kappa: float = 1.0,
         X_pending: Tensor | None = None,
         *,
@@ -123,7 +122,7 @@ class LogTargetedMSE(PointwiseCriterion):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         epsilon: float = 0.0,
         X_pending: Tensor | None = None,
         *,

@@ -5,8 +5,11 @@ exactly along the direction in which it moves a design's linearised margin, and 
 quasi-random offsets across that direction. One observation of one output has no offset to sample.
 """
 
+import copy
 import math
 from abc import abstractmethod
+from functools import cached_property
+from typing import Self
 
 import torch
 from botorch.models.model import Model
@@ -14,15 +17,15 @@ from torch import Tensor
 
 from botorch_feasible.acquisition.base import LookAheadCriterion, significant
 from botorch_feasible.acquisition.quantile_lines import average_steps, box_verdicts, log_step_mean
-from botorch_feasible.acquisition.quantile_nodes import MovingNodes, all_nodes
+from botorch_feasible.acquisition.quantile_nodes import MovingNodes
 from botorch_feasible.acquisition.sur import qLogMisclassificationSUR
-from botorch_feasible.inference import Margin, QuantileBelief
-from botorch_feasible.inference.paths import Paths, Unsettled
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.orthant import clamped_cholesky
 from botorch_feasible.numerics.quadrature import log_sum, quasi_random
-from botorch_feasible.numerics.tensors import in_chunks
-from botorch_feasible.problems import Problem, QuantileSet
+from botorch_feasible.numerics.tensors import in_chunks, no_autograd
+from botorch_feasible.posterior import Margin, QuantilePosterior, SetPosterior
+from botorch_feasible.posterior.paths import Paths, Unsettled
+from botorch_feasible.problems import Problem
 
 # A node is settled when it is this many standard deviations from changing side (odds of 3e-7).
 _SETTLED = 5.0
@@ -45,14 +48,15 @@ class QuantileCriterion(LookAheadCriterion):
     A subclass implements `log_line_gain`, which is used there if `exact`.
     """
 
-    belief: QuantileBelief
+    posterior: QuantilePosterior
     #: Lines over all designs, and the range of their number per design: time against noise.
     lines = 2048, (4, 256)
+    most_points = 64
 
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
@@ -62,17 +66,32 @@ class QuantileCriterion(LookAheadCriterion):
     ) -> None:
         if not isinstance(exact, bool):
             raise TypeError(f"exact must be True or False, got {exact!r}.")
-        self.exact, self.follows_nodes = exact, exact and isinstance(problem, QuantileSet)
+        self.exact = exact
         super().__init__(model, problem, points, weights, X_pending, output=output)
-        if self.follows_nodes:
-            # If even the least sure design is far in a tail, the nodes that decide it are too.
-            reach = math.hypot(_SETTLED, float(self.margin.upper.abs().min()))
-            with torch.no_grad():
-                self.nodes = MovingNodes(self.belief, self.points, self.unsettled(), reach)
+
+    @property
+    def follows_nodes(self) -> bool:
+        return self.exact and self.posterior.by_paths
+
+    def stand_in(self) -> Self | None:
+        """The linearised form."""
+        rough = copy.copy(self)
+        rough.exact = False
+        return rough if self.follows_nodes else None
+
+    @cached_property
+    @no_autograd
+    def nodes(self) -> MovingNodes:
+        # If even the least sure design is far in a tail, the nodes that decide it are too.
+        reach = math.hypot(_SETTLED, float(self.margin.upper.abs().min()))
+        return MovingNodes(self.posterior, self.points, self.unsettled(), reach)
 
     def unsettled(self) -> Unsettled:
         """The nodes to follow at `points`, before those that cannot change side are dropped."""
-        return all_nodes(self.belief, self.points)
+        nodes, count = self.posterior.nodes, len(self.points)
+        index = torch.arange(len(nodes), device=self.points.device).expand(count, -1)
+        means, settled = self.posterior.grid.mean(self.points), self.points.new_zeros(count)
+        return Unsettled(index, nodes.weights.expand_as(index), means, settled)
 
     @abstractmethod
     def log_line_gain(self, rows: Tensor, loadings: Tensor, lines: Tensor) -> Tensor:
@@ -89,14 +108,14 @@ class QuantileCriterion(LookAheadCriterion):
         if not self.follows_nodes:
             return kept
         # The linearised margin is blind to a node that is far in rank but hardly known.
-        sd = in_chunks(Paths(self.belief).largest_sd, self.points, cost=1024, least=32)
+        sd = in_chunks(Paths(self.posterior).largest_sd, self.points, cost=1024, least=32)
         return kept | significant(log_cdf(-margin.mean[:, 0].abs() / sd), weights)
 
     def evaluate(self, U: Tensor) -> Tensor:
         if not self.follows_nodes:
             return super().evaluate(U)
         rho = self.margin.rho(U)[:, :, 0].transpose(0, 1)
-        loadings, lines = self.nodes.loadings(U), self._lines(rho)
+        loadings, lines = self.nodes.update(U), self._lines(rho)
         rows = torch.arange(len(rho), device=U.device)
         cost = self.line_cost() * len(U) * lines.shape[-2] // 2
         gains = in_chunks(self.log_line_gain, rows, loadings, lines, cost=cost)
@@ -106,7 +125,7 @@ class QuantileCriterion(LookAheadCriterion):
     def cost(self, q: int) -> int:
         if not self.follows_nodes:
             return super().cost(q)
-        return q * len(self.points) * len(self.belief.nodes) * len(self.belief.outputs) ** 2
+        return q * len(self.points) * len(self.posterior.nodes) * len(self.posterior.outputs) ** 2
 
     def line_cost(self) -> int:
         """Elements that one line of one design needs."""
@@ -124,7 +143,7 @@ class QuantileCriterion(LookAheadCriterion):
         """`box_verdicts` of some points, for `n x ... x p x K` starts and slopes."""
         nodes, shape = self.nodes, (len(rows), *[1] * (starts.ndim - 3), -1)
         weights, bar = nodes.weights[rows].view(shape), nodes.bar[rows].view(shape)
-        return box_verdicts(starts, slopes, weights, bar, self.belief.region, nodes.depth)
+        return box_verdicts(starts, slopes, weights, bar, self.posterior.region, nodes.depth)
 
     def means_on(self, rows: Tensor, loadings: Tensor, lines: Tensor) -> tuple[Tensor, Tensor]:
         """The nodes' future means on the lines: `n x b x L x p x K` starts, and shared slopes."""
@@ -150,26 +169,43 @@ class qLogQuantileSUR(QuantileCriterion, qLogMisclassificationSUR):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
         *,
         output: int | str | None = None,
     ) -> None:
-        _check_for_paths(problem, output)
         super().__init__(model, problem, points, weights, X_pending, output=output)
-        self._count = _share(_PATH_VALUES, _PATH_RANGE, self.nodes.means.numel())
-        with torch.no_grad():
-            covariance = self.nodes.covariance()
-            sd = covariance.diagonal(0, -2, -1).sqrt()[..., None]
-            # Largest components first, where quasi-random numbers are the most even.
-            variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance / sd / sd.mT))
-            scales = variances.clamp_min(_ROUGHNESS).sqrt()[:, None]
-            self._root, self._whitening = sd * axes * scales, axes / scales / sd
+        if not self.posterior.by_paths:
+            raise TypeError(
+                "problem must be a QuantileSet for qLogQuantileSUR, got a "
+                f"{type(self.posterior.problem).__name__}. qLogMisclassificationSUR is the same "
+                "criterion for the other sets, in closed form."
+            )
+        if (limited := len(self.posterior.outputs)) > _MOST_OUTPUTS:
+            raise ValueError(
+                f"qLogQuantileSUR can afford sample paths of {_MOST_OUTPUTS} outputs, not "
+                f"{limited}. Use qLogMEEM or qLogMisclassificationSUR, which need no paths."
+            )
+
+    @property
+    def _count(self) -> int:
+        return _share(_PATH_VALUES, _PATH_RANGE, self.nodes.means.numel())
+
+    @cached_property
+    @no_autograd
+    def _factors(self) -> tuple[Tensor, Tensor]:
+        """A root of each design's covariance, and its inverse, transposed."""
+        covariance = self.nodes.covariance()
+        sd = covariance.diagonal(0, -2, -1).sqrt()[..., None]
+        # Largest components first, where quasi-random numbers are the most even.
+        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance / sd / sd.mT))
+        scales = variances.clamp_min(_ROUGHNESS).sqrt()[:, None]
+        return sd * axes * scales, axes / scales / sd
 
     def unsettled(self) -> Unsettled:
-        return Paths(self.belief).unsettled(self.points)
+        return Paths(self.posterior).unsettled(self.points)
 
     def line_cost(self) -> int:
         return self._count * super().line_cost()
@@ -185,29 +221,15 @@ class qLogQuantileSUR(QuantileCriterion, qLogMisclassificationSUR):
 
     def _residuals(self, rows: Tensor, loadings: Tensor, count: int) -> Tensor:
         """`n x b x count x p x K` errors of the paths that the observation would leave."""
-        root, flat = self._root[rows], loadings.flatten(-2)
+        (root, whitening), flat = (factor[rows] for factor in self._factors), loadings.flatten(-2)
         dim, size = flat.shape[-2:]
         own, shared = _normals(count, dim + size, root.device).split([dim, size], -1)
         # The correlations of Z with the normal numbers that make a path, and what is left of it.
-        link = (flat.flatten(1, 2) @ self._whitening[rows]).view(flat.shape)
+        link = (flat.flatten(1, 2) @ whitening).view(flat.shape)
         rest = clamped_cholesky(torch.ones_like(own[0]).diag() - link @ link.mT)
         observed = shared @ link.mT + own @ rest.mT
         errors = (shared @ root.mT).unsqueeze(1) - observed @ flat
         return errors.unflatten(-1, loadings.shape[-2:])
-
-
-def _check_for_paths(problem: Problem, output: int | str | None) -> None:
-    if not isinstance(problem, QuantileSet):
-        raise TypeError(
-            f"problem must be a QuantileSet for qLogQuantileSUR, got a {type(problem).__name__}. "
-            "qLogMisclassificationSUR is the same criterion for the other sets, in closed form."
-        )
-    limited = len({face[0] for face in problem.feasible.faces})
-    if output is None and limited > _MOST_OUTPUTS:
-        raise ValueError(
-            f"qLogQuantileSUR can afford sample paths of {_MOST_OUTPUTS} outputs, and the problem "
-            f"has {limited}. Use qLogMEEM or qLogMisclassificationSUR, which need no paths."
-        )
 
 
 def _share(total: int, limits: tuple[int, int], count: int) -> int:

@@ -8,17 +8,16 @@ from botorch.utils.safe_math import log1mexp
 from torch import Tensor
 
 from botorch_feasible.acquisition.base import LookAheadCriterion, as_scale, significant
-from botorch_feasible.acquisition.faces import depths
 from botorch_feasible.acquisition.pointwise import log_targeted_mse
-from botorch_feasible.inference import Margin
-from botorch_feasible.numerics.curves import COARSE, Curves
 from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
+from botorch_feasible.numerics.splines import COARSE, Splines
 from botorch_feasible.numerics.verdicts import (
     ENTROPY_NODES,
     VerdictChange,
     log_entropy,
     log_future_entropy,
 )
+from botorch_feasible.posterior import Margin, SetPosterior
 from botorch_feasible.problems import Problem
 
 # Where no observation can overturn a verdict the gain is 0. Its logarithm is then this many nats,
@@ -38,24 +37,24 @@ class qLogMisclassificationSUR(LookAheadCriterion):
 
     @cached_property
     def _change(self) -> VerdictChange:
-        return VerdictChange(depths(self.margin), 0.5)
+        return VerdictChange(self.margin.face_depths, 0.5)
 
 
 class qLogEntropySUR(LookAheadCriterion):
     """Expected drop in the Bernoulli entropy of p, in nats (Marques et al., 2018)."""
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
-        return self._curves(explained) + explained.log()
+        return self._splines(explained) + explained.log()
 
     @cached_property
-    def _curves(self) -> Curves:
-        faces = depths(self.margin)
+    def _splines(self) -> Splines:
+        faces = self.margin.face_depths
         today = log_entropy(faces)
 
         def log_rate(explained: Tensor) -> Tensor:
             return _log_drop(today, log_future_entropy(faces, explained)) - explained.log()
 
-        return Curves(log_rate, faces.numel() * ENTROPY_NODES, faces.device, COARSE)
+        return Splines(log_rate, faces.numel() * ENTROPY_NODES, faces.device, COARSE)
 
 
 class qLogBichonSUR(LookAheadCriterion):
@@ -68,7 +67,7 @@ class qLogBichonSUR(LookAheadCriterion):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
@@ -80,15 +79,15 @@ class qLogBichonSUR(LookAheadCriterion):
         super().__init__(model, problem, points, weights, X_pending, output=output)
 
     def select(self, margin: Margin, weights: Tensor) -> Tensor:
-        faces = log_proximity(depths(margin), self.kappa) + (margin.sd / margin.sd.max()).log()
+        faces = log_proximity(margin.face_depths, self.kappa) + (margin.sd / margin.sd.max()).log()
         return significant(faces.logsumexp(-1), weights)
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
-        return self._curves(explained) + explained.log()
+        return self._splines(explained) + explained.log()
 
     @cached_property
-    def _curves(self) -> Curves:
-        faces, sd = depths(self.margin), self.margin.sd
+    def _splines(self) -> Splines:
+        faces, sd = self.margin.face_depths, self.margin.sd
         today = log_proximity(faces, self.kappa)
 
         def log_rate(explained: Tensor) -> Tensor:
@@ -96,7 +95,7 @@ class qLogBichonSUR(LookAheadCriterion):
             future = log_proximity(faces, self.kappa * (1 - explained).sqrt())
             return _log_drop(today, future).logsumexp(-1, keepdim=True) + (sd / explained).log()
 
-        return Curves(log_rate, faces.numel() * PROXIMITY_NODES, faces.device)
+        return Splines(log_rate, faces.numel() * PROXIMITY_NODES, faces.device)
 
 
 class qLogTargetedIMSE(LookAheadCriterion):
@@ -109,7 +108,7 @@ class qLogTargetedIMSE(LookAheadCriterion):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
@@ -122,11 +121,11 @@ class qLogTargetedIMSE(LookAheadCriterion):
 
     def select(self, margin: Margin, weights: Tensor) -> Tensor:
         at_face = log_targeted_mse(torch.zeros_like(margin.sd), margin.sd, self.epsilon)
-        today = log_targeted_mse(depths(margin), margin.sd, self.epsilon)
+        today = log_targeted_mse(margin.face_depths, margin.sd, self.epsilon)
         return significant((today - at_face.max()).squeeze(-1), weights)
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
-        return log_targeted_mse(depths(margin), margin.sd, self.epsilon) + explained.log()
+        return log_targeted_mse(margin.face_depths, margin.sd, self.epsilon) + explained.log()
 
 
 class qLogIMSE(LookAheadCriterion):

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
-from botorch_feasible.acquisition.faces import has_band, uncertain_outputs
+from botorch_feasible.acquisition.bernoulli import qLogBernoulliSUR
 from botorch_feasible.numerics.normal import FAR, log_cdf, log_density, log_normal_mass
 from botorch_feasible.numerics.orthant import clamped_cholesky, draw_inside, submatrix
 from botorch_feasible.numerics.quadrature import quasi_random
@@ -41,11 +41,11 @@ class qLogVolumeSUR(LookAheadCriterion):
     Fossum et al. (2021).
     """
 
-    several_outputs = True
+    several_outputs, most_points = True, 64
 
     def prepare(self) -> None:
         margin = self.margin
-        self._outputs = uncertain_outputs(margin, self.weights)
+        self._outputs = margin.least_certain(self.weights)
         count, k = self._outputs.shape
         self._size = max(min(_BUDGET / (count * k**2), _MOST_NODES), _LEAST_NODES)
         self._lower, self._upper = (
@@ -86,8 +86,12 @@ class qLogVolumeSUR(LookAheadCriterion):
     def cost(self, q: int) -> int:
         return self._outputs.numel() * _SCALAR_NODES * q
 
-    def stand_in(self) -> "qLogVolumeSUR":
-        """The same, on few nodes."""
+    def stand_in(self) -> LookAheadCriterion:
+        """The closed form for one output; for several, which it ranks poorly, few nodes."""
+        if self._outputs.shape[-1] == 1:
+            return qLogBernoulliSUR(
+                self.model, self.posterior, self.points, self.weights, self.X_pending
+            )
         rough = copy.copy(self)
         rough._size = _ROUGH_NODES
         return rough
@@ -95,7 +99,7 @@ class qLogVolumeSUR(LookAheadCriterion):
     def _rule(self, dim: int) -> tuple[Tensor, Tensor, Tensor]:
         """Nodes for the standardised observation, their log weights, and levels for Genz."""
         size = _SCALAR_NODES if dim == 1 else 2 ** round(math.log2(max(self._size, 4 * dim)))
-        levels = quasi_random(size, dim + 2 * self._outputs.shape[-1], self.belief.device)
+        levels = quasi_random(size, dim + 2 * self._outputs.shape[-1], self.posterior.device)
         spread = math.sqrt(1 + _OVERDISPERSION / dim**1.5)
         normal = torch.special.ndtri(levels[:, :dim])
         nodes = spread * normal
@@ -124,7 +128,7 @@ class qLogVolumeSUR(LookAheadCriterion):
 
     def _squares(self, rho: Tensor, nodes: Tensor, levels: Tensor) -> Tensor:
         """`S x b x 2`: the squared change of the expected volume, as a factor and a log scale."""
-        if rho.shape[-2] == 1 and not (self._in_tail or has_band(self.margin)):
+        if rho.shape[-2] == 1 and not (self._in_tail or self.margin.region.has_band):
             return self._face_squares(rho[:, :, 0], nodes[:, 0])
         future = self._log_rarer(rho, nodes, levels) + self.log_weights[:, None]
         # Today's is estimated on the same levels, so that most of the noise cancels.
@@ -159,7 +163,7 @@ class qLogVolumeSUR(LookAheadCriterion):
             factor = clamped_cholesky(self._correlation - rho @ rho.mT)
             levels = (torch.stack(levels.chunk(2, -1))[:, None, None] + self._shifts).frac()
             inside = draw_inside(lower, upper, factor, levels.clamp(1e-9, 1 - 1e-9))[1]
-        elif has_band(self.margin):
+        elif self.margin.region.has_band:
             inside = log_normal_mass(lower / sd, upper / sd).sum(-1)[None]
         elif depth.shape[-1] > 1:
             inside = log_cdf(depth).sum(-1)[None]
@@ -175,4 +179,4 @@ class qLogVolumeSUR(LookAheadCriterion):
     def _shifts(self) -> Tensor:
         """Of the levels, for each estimate and point, so that their errors cancel in the sum."""
         count, k = self._outputs.shape
-        return Stream(self.belief.device, 0).uniform(2, 1, count, 1, k)
+        return Stream(self.posterior.device, 0).uniform(2, 1, count, 1, k)

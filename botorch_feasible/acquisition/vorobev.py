@@ -4,10 +4,10 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.acquisition.base import LookAheadCriterion, significant
-from botorch_feasible.acquisition.faces import depths
 from botorch_feasible.numerics.tensors import as_level
 from botorch_feasible.numerics.verdicts import VerdictChange
 from botorch_feasible.numerics.vorobev import vorobev_level
+from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Problem
 
 # A level this close to 0 or 1 says that the points hold no set, or nothing else; 1/2 is used then.
@@ -32,7 +32,7 @@ class qVorobevSUR(LookAheadCriterion):
     def __init__(
         self,
         model: Model,
-        problem: Problem,
+        problem: Problem | SetPosterior,
         points: Tensor | None = None,
         weights: Tensor | None = None,
         X_pending: Tensor | None = None,
@@ -40,15 +40,17 @@ class qVorobevSUR(LookAheadCriterion):
         *,
         output: int | str | None = None,
     ) -> None:
+        self._level = None if level is None else as_level(level)
         super().__init__(model, problem, points, weights, X_pending, output=output)
+
+    def prepare(self) -> None:
         inside, outside = self.margin.log_probability()
-        if level is None:
-            level = vorobev_level(inside.exp(), self.weights)
-            level = level if _DEGENERATE < level < 1 - _DEGENERATE else 0.5
-        self.level = as_level(level)
+        self.level = self._level or vorobev_level(inside.exp(), self.weights)
+        if self._level is None and not _DEGENERATE < self.level < 1 - _DEGENERATE:
+            self.level = 0.5
         self.keep(significant(inside + outside, self.weights))
         box_level = 1 - self.level if self.margin.region.complement else self.level
-        self._change = VerdictChange(depths(self.margin), box_level)
+        self._change = VerdictChange(self.margin.face_depths, box_level)
         today = self.log_weights + self._change.log_wrong.squeeze(-1)
         self._shares, self._log_scales = today.softmax(0), self.log_weights - today.logsumexp(0)
 

@@ -1,81 +1,103 @@
-"""The plug-in set of a belief, measured: its fine nodes, its volume and its expected error."""
+"""Rules that turn a posterior into one set, and the plug-in one: the set of the posterior mean."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
 
-import torch
 from torch import Tensor
 
-from botorch_feasible.inference import Belief
-from botorch_feasible.inference.gated import gated
-from botorch_feasible.inference.refinement import PILOTS, refine
-from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.sampling import Cloud, Survey, survey
-from botorch_feasible.sampling.cloud import FIRST, find, weigh
-from botorch_feasible.sampling.doubt import allowed_start, on_cube
+from botorch_feasible.estimate.search import extent
+from botorch_feasible.numerics.tensors import no_autograd
+from botorch_feasible.posterior import IntegrationPoints, SetPosterior
+from botorch_feasible.posterior.base import PATHS
+from botorch_feasible.posterior.integration import allowed_start, integration_points, on_cube
+from botorch_feasible.sampling import WeightedSample
+from botorch_feasible.sampling.importance import FIRST, find, weigh
 
 # Nodes are refined until they displace this share of the model's own error, or of the set.
 _NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
+# Designs on the boundary at which the margin is watched meanwhile.
+_PILOTS = 48
 # Designs in doubt over which the expected error is summed, and the precision of their weights.
 _DOUBTFUL, _PRECISION = 256, 0.07
 # Weighted designs on which the volume of a thin layer is measured.
-_LAYER = 64
+LAYER = 64
 
 
-class Assessment:
-    """Each part is computed on first use, from a random stream of its own.
+class Estimator(ABC):
+    """A rule's set, measured. Designs are `N x d`, allowed, and in the user's units.
 
-    Args:
-        coarse: the belief on the few nodes that serve to find the set.
-        gate: the belief about where calls succeed, if they fail somewhere.
-        rough: gives their survey, if it is shared with a strategy.
+    Each figure is computed on first use, from a random stream of its own.
+
+    Attributes:
+        level: the probability by which the rule is defined, if it has one.
+        effort: the share of the usual searching that its `value` can afford.
     """
 
-    def __init__(
-        self,
-        coarse: Belief,
-        seed: int,
-        gate: Belief | None = None,
-        rough: Callable[[], Survey] | None = None,
-    ) -> None:
-        self._ungated, self.gate, self._seed, self._given = coarse, gate, seed, rough
-        self.coarse = gated(coarse, gate)
+    assessment: "Assessment"
+    title = "Estimate"
+    level: float | None = None
+    effort = 1.0
 
-    def stream(self, *key: int) -> Stream:
-        return Stream(self.coarse.device, self._seed, *key)
+    @abstractmethod
+    def value(self, designs: Tensor) -> Tensor:
+        """N values that pass through 0 on the boundary, and are negative inside."""
 
-    @cached_property
-    def rough(self) -> Survey:
-        return self._given() if self._given else survey(self.coarse, self.stream(0))
-
-    def pilots(self, key: int) -> Tensor:
-        """A few designs on the boundary, drawn with the stream of this key."""
-        points = self.rough.points
-        return points[self.stream(key).permutation(len(points))[:PILOTS]]
+    def contains(self, designs: Tensor) -> Tensor:
+        return self.value(designs) <= 0
 
     @cached_property
-    @torch.no_grad()
-    def _refined(self) -> tuple[Belief, float]:
-        if self.coarse.problem.uncertainty is None:
+    @abstractmethod
+    def sample(self) -> WeightedSample:
+        """Of the set, in the unit cube."""
+
+    @cached_property
+    @abstractmethod
+    def misclassified(self) -> float:
+        """The expected share of the box on which it is wrong, on the posterior's nodes."""
+
+    @property
+    def deviation(self) -> float:
+        """The same, with what finer nodes could still move."""
+        return self.misclassified + self.assessment.node_error * self.assessment.sample.volume
+
+    @property
+    def expected_error(self) -> float:
+        """That as a share of the set; infinite if no design is found."""
+        return self.deviation / self.sample.volume if self.sample.volume > 0 else math.inf
+
+    @cached_property
+    def extent(self) -> Tensor:
+        """The `2 x d` bounds of a set that is not empty, in the unit cube."""
+        return extent(self.sample, self.assessment.stream(5), self.effort)
+
+
+class Assessment(Estimator):
+    """The plug-in set of a posterior whose `coarse` nodes serve to find it."""
+
+    def __init__(self, coarse: SetPosterior) -> None:
+        self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
+
+    @cached_property
+    @no_autograd
+    def _refined(self) -> tuple[SetPosterior, float]:
+        if self.coarse.nodes.exact:
             return self.coarse, 0.0
-        rough = self.rough
-        distance = self.coarse.value(rough.box_points).abs()
-        thickness = float(distance.kthvalue(min(_LAYER, len(distance)))[0])
+        rough = self.coarse.points
+        distance = self.coarse.value(rough.box_designs).abs()
+        thickness = float(distance.kthvalue(min(LAYER, len(distance)))[0])
 
         def displaced(shift: float) -> float:
             layer = max(shift, thickness, 1e-300)
             both_sides = float(rough.box_weights[distance <= layer].sum()) * shift / layer
             return both_sides / 2 / max(rough.volume, both_sides / 2, 1e-300)
 
-        negligible = _NEGLIGIBLE
-        if rough.volume > 0:
-            negligible = max(negligible, _NODE_SHARE * rough.error)
-        fine, error = refine(self._ungated, self.pilots(1), displaced, negligible)
-        return self.coarse if fine is self._ungated else gated(fine, self.gate), error
+        negligible = max(_NEGLIGIBLE, _NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
+        pilots = rough.designs[self.stream(1).permutation(len(rough.designs))[:_PILOTS]]
+        return self.coarse.refined(pilots, displaced, negligible)
 
     @property
-    def belief(self) -> Belief:
+    def posterior(self) -> SetPosterior:
         """On nodes fine enough for an answer."""
         return self._refined[0]
 
@@ -84,39 +106,39 @@ class Assessment:
         """The share of the set that finer nodes could still move."""
         return self._refined[1]
 
+    def value(self, designs: Tensor) -> Tensor:
+        return self.posterior.value(designs)
+
+    def contains(self, designs: Tensor) -> Tensor:
+        return self.posterior.contains(designs)
+
     @cached_property
-    @torch.no_grad()
-    def cloud(self) -> Cloud:
-        """Weighted points of the plug-in set, in the unit cube."""
-        stream, coarse, belief = self.stream(2), self.coarse, self.belief
-        verdict = on_cube(belief, lambda designs: 1 - 2 * belief.contains(designs).double())
-        start = allowed_start(coarse, FIRST, stream)
+    @no_autograd
+    def sample(self) -> WeightedSample:
+        stream, coarse, fine = self.stream(2), self.coarse, self.posterior
+        verdict, start = on_cube(fine, partial(_side, fine)), allowed_start(coarse, FIRST, stream)
         particles = find(on_cube(coarse, coarse.value), start, stream)
-        if belief is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:
+        if fine is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:
             # The set has moved with the nodes, or exists only on the finer ones.
-            particles = find(on_cube(belief, belief.value), start, stream)
+            particles = find(on_cube(fine, fine.value), start, stream)
         return weigh(verdict, particles, stream)
 
     @cached_property
-    def doubt(self) -> Survey:
-        """Where the fine belief is in doubt, with weights that can be trusted."""
-        return survey(self.belief, self.stream(3), _DOUBTFUL, _PRECISION)
+    def points(self) -> IntegrationPoints:
+        """Of the fine posterior, with weights that can be trusted."""
+        return integration_points(self.posterior, self.stream(3), _DOUBTFUL, _PRECISION)
 
     @cached_property
-    @torch.no_grad()
+    @no_autograd
     def probabilities(self) -> Tensor:
-        """Of being in the set, at `doubt.points`."""
-        return self.belief.probability(self.doubt.points, rough=True)
+        """Of being in the set, at `points`; fewer paths will do for a sum."""
+        return self.posterior.probability(self.points.designs, PATHS // 8)
 
     @cached_property
-    @torch.no_grad()
+    @no_autograd
     def misclassified(self) -> float:
-        """The expected share of the box that the plug-in set gets wrong, on these nodes."""
-        inside = self.belief.contains(self.doubt.points)
-        return float(self.doubt.weights @ (inside.double() - self.probabilities).abs())
+        return self.points.misclassified(self.contains(self.points.designs), self.probabilities)
 
-    @property
-    def expected_error(self) -> float:
-        """As a share of the set, with what the nodes leave; infinite if no design is found."""
-        volume = self.cloud.volume
-        return self.misclassified / volume + self.node_error if volume > 0 else math.inf
+
+def _side(posterior: SetPosterior, designs: Tensor) -> Tensor:
+    return 1 - 2 * posterior.contains(designs).double()

@@ -8,23 +8,22 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.caution import Caution, lone_width
+from botorch_feasible.estimate.band import SimultaneousBand, lone_width
 from botorch_feasible.estimate.inscribed import Inscriber
-from botorch_feasible.estimate.limits import deciding_faces
 from botorch_feasible.estimate.search import MEMBERS, evolve
 from botorch_feasible.numerics.tensors import as_float64
-from botorch_feasible.sampling.doubt import on_cube
+from botorch_feasible.posterior.integration import on_cube
 from botorch_feasible.sampling.walk import Score
 
 Objective = Callable[[Tensor], Any]
 
 # The safest design is the deepest once so many standard deviations are counted against it.
-_WARY = 3.0
+_CLEAR = 3.0
 # Shares of the set that the cheapest design and the box give up, in case of overconfidence.
 _DESIGN_CUSHION, _BOX_CUSHION = 0.02, 0.06
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
-# Points of the wary set among which boxes are started.
+# Points of the inner set among which boxes are started.
 _STARTERS = 512
 
 
@@ -45,59 +44,59 @@ class Nearest(NamedTuple):
 
 
 def nearest(assessment: Assessment) -> Nearest:
-    belief = assessment.belief
-    starts = belief.space.to_unit(assessment.rough.box_points)
-    points = torch.cat([starts, assessment.cloud.points[:_STARTERS]])
-    design = _minima(assessment, on_cube(belief, belief.value), points)[:1]
-    face, miss = deciding_faces(belief, design)
-    output, _, limit = belief.problem.feasible.faces[int(face)]
-    return Nearest(design[0].cpu(), belief.problem.output_names[output], limit, float(miss))
+    posterior = assessment.posterior
+    starts = posterior.space.to_unit(assessment.coarse.points.box_designs)
+    points = torch.cat([starts, assessment.sample.points[:_STARTERS]])
+    design = _minima(assessment, on_cube(posterior, posterior.value), points)[:1]
+    face, miss = posterior.faces.worst(posterior.deciding_outputs(design))
+    output, _, limit = posterior.problem.feasible.faces[int(face)]
+    return Nearest(design[0].cpu(), posterior.problem.output_names[output], limit, float(miss))
 
 
-def safest(caution: Caution) -> Tensor:
-    """The design whose wary margin is least, among those that are in the set at the level."""
-    assessment, least = caution.assessment, lone_width(caution.level)
-    points = assessment.cloud.points[caution.depths.argsort(descending=True)[: 4 * _STARTERS]]
-    for width in (max(_WARY, least + 1), least) if len(points) else ():
-        score = on_cube(caution.belief, partial(caution.shortfall, width=width))
-        if (design := _first_likely(caution, _minima(assessment, score, points))) is not None:
+def safest(band: SimultaneousBand) -> Tensor:
+    """The design of least upper confidence bound, among those in the set at the level."""
+    assessment, least = band.assessment, lone_width(band.level)
+    points = assessment.sample.points[band.depths.argsort(descending=True)[: 4 * _STARTERS]]
+    for width in (max(_CLEAR, least + 1), least) if len(points) else ():
+        score = on_cube(band.posterior, partial(band.upper_bound, width=width))
+        if (design := _first_likely(band, _minima(assessment, score, points))) is not None:
             return design
-    _refuse(caution, "No design is")
+    _refuse(band, "No design is")
 
 
-def cheapest(caution: Caution, objective: Objective) -> Tensor:
+def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
     """The design with the least objective, among those that are in the set at the level."""
-    assessment, space = caution.assessment, caution.belief.space
+    assessment, space = band.assessment, band.posterior.space
     for retreat in _RETREATS:
-        width = caution.cushioned(lone_width(caution.level), _DESIGN_CUSHION) + retreat
-        if len(members := caution.members(width).points) == 0:
+        width = band.cushioned(lone_width(band.level), _DESIGN_CUSHION) + retreat
+        if len(members := band.members(width).points) == 0:
             break
-        wary = on_cube(caution.belief, partial(caution.shortfall, width=width))
+        bound = on_cube(band.posterior, partial(band.upper_bound, width=width))
 
-        def cost(unit: Tensor, score: Score = wary) -> Tensor:
+        def cost(unit: Tensor, score: Score = bound) -> Tensor:
             costs, inside = torch.full_like(unit[:, 0], torch.inf), score(unit) <= 0
             if inside.any():
                 costs[inside] = _evaluate(objective, space.from_unit(unit[inside]))
             return costs
 
         designs = _minima(assessment, cost, members[: 4 * _STARTERS])
-        if (design := _first_likely(caution, designs[:1])) is not None:
+        if (design := _first_likely(band, designs[:1])) is not None:
             return design
-    _refuse(caution, "No design is")
+    _refuse(band, "No design is")
 
 
-def box(caution: Caution) -> Tensor:
+def box(band: SimultaneousBand) -> Tensor:
     """The largest box found that is wholly in the set at the level."""
-    belief, space = caution.belief, caution.belief.space
+    posterior, space = band.posterior, band.posterior.space
     earlier: Tensor | None = None
 
     def build(width: float) -> tuple[Tensor, Tensor] | None:
         nonlocal earlier
-        if len(members := caution.members(width).points) == 0:
+        if len(members := band.members(width).points) == 0:
             return None
         found = Inscriber(
-            lambda unit: caution.shortfall(space.from_unit(unit), width),
-            lambda unit: belief.problem.allowed(space.from_unit(unit)),
+            lambda unit: band.upper_bound(space.from_unit(unit), width),
+            lambda unit: posterior.problem.allowed(space.from_unit(unit)),
             members[:: max(1, len(members) // _STARTERS)],
         ).largest(earlier)
         if found is None:
@@ -105,8 +104,8 @@ def box(caution: Caution) -> Tensor:
         earlier, probes = found
         return space.from_unit(earlier), space.from_unit(probes)
 
-    if (best := caution.calibrate(build, _BOX_CUSHION)) is None:
-        _refuse(caution, "No box is wholly")
+    if (best := band.calibrate(build, _BOX_CUSHION)) is None:
+        _refuse(band, "No box is wholly")
     return best[0].cpu()
 
 
@@ -117,8 +116,8 @@ def _minima(assessment: Assessment, score: Score, points: Tensor) -> Tensor:
     return assessment.coarse.space.from_unit(bred[0][0])
 
 
-def _first_likely(caution: Caution, designs: Tensor) -> Tensor | None:
-    likely = designs[caution.belief.probability(designs) >= caution.level]
+def _first_likely(band: SimultaneousBand, designs: Tensor) -> Tensor | None:
+    likely = designs[band.posterior.probability(designs) >= band.level]
     return likely[0].cpu() if len(likely) else None
 
 
@@ -134,13 +133,13 @@ def _evaluate(objective: Objective, designs: Tensor) -> Tensor:
     return values.reshape(-1)
 
 
-def _refuse(caution: Caution, subject: str) -> NoReturn:
-    if caution.assessment.cloud.volume == 0:
+def _refuse(band: SimultaneousBand, subject: str) -> NoReturn:
+    if band.assessment.sample.volume == 0:
         raise ValueError(
             f"{subject} in the set: the estimate is empty. `nearest()` gives the design that "
             "misses by the least."
         )
     raise ValueError(
-        f"{subject} known to be in the set with probability {caution.level:g}. "
+        f"{subject} known to be in the set with probability {band.level:g}. "
         "Run more simulations, or lower `level`."
     )

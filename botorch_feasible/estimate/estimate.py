@@ -2,31 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import designs
-from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.caution import Caution
+from botorch_feasible.estimate.assessment import Assessment, Estimator
+from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.conservative import Conservative
-from botorch_feasible.estimate.estimators import Estimator, Vorobev
-from botorch_feasible.estimate.failure import FailureProbability, failure_probability
 from botorch_feasible.estimate.pictures import picture
-from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.summary import summarise
-from botorch_feasible.inference import Belief
-from botorch_feasible.inference.gated import ungated
-from botorch_feasible.numerics.tensors import CPU, as_count, as_level, as_points
-from botorch_feasible.problems import Problem
-from botorch_feasible.problems.immutable import Immutable
+from botorch_feasible.estimate.vorobev import Vorobev
+from botorch_feasible.numerics.tensors import CPU, as_count, as_level, as_points, no_autograd
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.problems.immutable import Immutable, bare_copy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+class FailureProbability(NamedTuple):
+    """Its posterior mean and standard deviation, and the ends of a central credible interval."""
+
+    mean: Tensor
+    sd: Tensor
+    lower: Tensor
+    upper: Tensor
 
 
 class Estimate(Immutable):
@@ -44,18 +50,24 @@ class Estimate(Immutable):
     problem: Problem
     _estimator: Estimator
     _assessment: Assessment
-    _provenance: Provenance | None
+    _calls: Observations | None = None
+    _n_initial = 0
+    _stop_reason: str | None = None
 
     def __init__(
         self, model: Model, problem: Problem, *, output: int | str | None = None, seed: int = 0
     ) -> None:
-        assessment = Assessment(Belief.of(model, problem, output), as_count(seed, "seed", 0))
-        self._adopt(Estimator(assessment), None)
+        posterior = SetPosterior.of(model, problem, as_count(seed, "seed", 0))
+        self._adopt(Assessment(posterior.only(output)))
 
     @classmethod
-    def of(cls, assessment: Assessment, provenance: Provenance) -> "Estimate":
+    def of(
+        cls, assessment: Assessment, calls: Observations, n_initial: int, stop_reason: str | None
+    ) -> "Estimate":
         """The estimate of a study."""
-        return cls.__new__(cls)._adopt(Estimator(assessment), provenance)
+        estimate = cls.__new__(cls)
+        estimate._set(_calls=calls, _n_initial=n_initial, _stop_reason=stop_reason)
+        return estimate._adopt(assessment)
 
     def contains(self, x: Any) -> Tensor:
         """Whether each of `... x d` designs is in the estimate. None outside the box is."""
@@ -63,7 +75,7 @@ class Estimate(Immutable):
 
     def probability(self, x: Any) -> Tensor:
         """The posterior probability that each of `... x d` designs is in the true set."""
-        return self._at(x, self._assessment.belief.probability)
+        return self._at(x, self._assessment.posterior.probability)
 
     def failure_probability(self, x: Any, level: float = 0.95) -> FailureProbability:
         """P(f(x, S) not in feasible) at `... x d` designs of a `QuantileSet`, within the box.
@@ -71,16 +83,23 @@ class Estimate(Immutable):
         Returns:
             Its posterior `mean` and `sd`, and `lower` and `upper` ends that hold it at `level`.
         """
-        level, belief = as_level(level), ungated(self._assessment.belief)
-        if not belief.space.contains(as_points(x, "x", self.problem.dim, belief.device)).all():
+        level, posterior = as_level(level), self._assessment.posterior.limits
+        if not posterior.space.contains(
+            as_points(x, "x", self.problem.dim, posterior.device)
+        ).all():
             raise ValueError("x must lie within the bounds: the model knows nothing beyond them.")
-        fields = self._at(x, lambda rows: failure_probability(belief, rows, level), allowed=False)
-        return FailureProbability(*fields.unbind(-1))
+
+        def fields(rows: Tensor) -> Tensor:
+            shares = posterior.violation_paths(rows)
+            ends = shares.quantile(shares.new_tensor([1 - level, 1 + level]) / 2, dim=-1)
+            return torch.stack([shares.mean(-1), shares.std(-1), *ends], dim=-1)
+
+        return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
 
     @property
     def volume(self) -> float:
         """The share of the design box, to about 5%; 0.0 if no design is found."""
-        return self._estimator.cloud.volume
+        return self._estimator.sample.volume
 
     @property
     def expected_error(self) -> float:
@@ -97,32 +116,32 @@ class Estimate(Immutable):
         """The least probability in `vorobev()`, or the level of `conservative()`; else None."""
         return self._estimator.level
 
-    @torch.no_grad()
+    @no_autograd
     def sample(self, n: int, seed: int = 0) -> Tensor:
         """`n x d` designs, uniform in the estimate. The same seed gives the same designs."""
         n, stream = as_count(n, "n"), self._assessment.stream(4, as_count(seed, "seed", 0))
         if self.volume == 0:
             raise ValueError("The estimate is empty, so there is no design to sample.")
-        unit = self._estimator.cloud.sample(n, stream)
+        unit = self._estimator.sample.draw(n, stream)
         return self._assessment.coarse.space.from_unit(unit).cpu()
 
     def vorobev(self) -> "Estimate":
         """The Vorob'ev expectation: the likeliest designs, up to the set's expected volume."""
-        return self._by(Vorobev(self._assessment))
+        return bare_copy(self)._adopt(Vorobev(self._assessment))
 
     def conservative(self, level: float = 0.95) -> "Estimate":
         """A part of the estimate that is wholly in the true set with probability `level`.
 
         It is empty if the data support no such promise.
         """
-        return self._by(Conservative(self._caution(level)))
+        return bare_copy(self)._adopt(Conservative(self._band(level)))
 
-    @torch.no_grad()
+    @no_autograd
     def nearest(self) -> designs.Nearest:
         """The design that comes nearest to the specification, and by how much it misses."""
         return designs.nearest(self._assessment)
 
-    @torch.no_grad()
+    @no_autograd
     def safest(self, objective: designs.Objective | None = None, level: float = 0.95) -> Tensor:
         """The d values of the design that is deepest in the set, the model's doubt counted.
 
@@ -135,21 +154,21 @@ class Estimate(Immutable):
             ValueError: if no design is known to be in the set with that probability.
         """
         if objective is None:
-            return designs.safest(self._caution(level))
+            return designs.safest(self._band(level))
         if not callable(objective):
             raise TypeError(f"objective must be a function of n x d designs, got {objective!r}.")
-        return designs.cheapest(self._caution(level), objective)
+        return designs.cheapest(self._band(level), objective)
 
-    @torch.no_grad()
+    @no_autograd
     def box(self, level: float = 0.95) -> Tensor:
         """The `2 x d` bounds of a large box that is wholly in the true set with that probability.
 
         Raises:
             ValueError: if the data support no such box.
         """
-        return designs.box(self._caution(level))
+        return designs.box(self._band(level))
 
-    @torch.no_grad()
+    @no_autograd
     def plot(
         self,
         ax: "Axes | None" = None,
@@ -164,7 +183,7 @@ class Estimate(Immutable):
             inputs: names or indices of the design inputs to show.
             through: a design, for a map of the slice through it along one or two `inputs`.
         """
-        return picture(self._estimator, self._provenance, ax, inputs, through)
+        return picture(self._estimator, self._calls, self._n_initial, ax, inputs, through)
 
     def __repr__(self) -> str:
         return f"Estimate(volume={self.volume:.3g}, expected_error={self.expected_error:.3g})"
@@ -175,33 +194,30 @@ class Estimate(Immutable):
     def _repr_html_(self) -> str:
         return self._report.html()
 
-    def _adopt(self, estimator: Estimator, provenance: Provenance | None) -> "Estimate":
-        self._set(_estimator=estimator, _assessment=estimator.assessment, _provenance=provenance)
-        self._set(problem=estimator.assessment.coarse.problem)
+    def _adopt(self, estimator: Estimator) -> "Estimate":
+        assessment = estimator.assessment
+        self._set(_estimator=estimator, _assessment=assessment, problem=assessment.coarse.problem)
         return self
 
-    def _by(self, estimator: Estimator) -> "Estimate":
-        return Estimate.__new__(Estimate)._adopt(estimator, self._provenance)
-
-    def _caution(self, level: float) -> Caution:
-        return Caution(self._assessment, as_level(level))
+    def _band(self, level: float) -> SimultaneousBand:
+        return SimultaneousBand(self._assessment, as_level(level))
 
     @cached_property
-    @torch.no_grad()
+    @no_autograd
     def _report(self) -> Report:
-        return summarise(self._estimator, self._provenance)
+        return summarise(self._estimator, self._calls, self._stop_reason)
 
-    @torch.no_grad()
+    @no_autograd
     def _at(self, x: Any, function: Callable[[Tensor], Tensor], allowed: bool = True) -> Tensor:
         """A function of designs that is zero outside the box, and at any but `allowed` ones."""
-        belief = self._assessment.coarse
-        points = as_points(x, "x", self.problem.dim, belief.device)
+        posterior = self._assessment.coarse
+        points = as_points(x, "x", self.problem.dim, posterior.device)
         rows = points.reshape(-1, self.problem.dim)
-        valid = belief.space.contains(rows)
+        valid = posterior.space.contains(rows)
         if allowed:
             valid[valid.clone()] = self.problem.allowed(rows[valid])
         # With no valid design, the box's corner gives the result its type.
-        values = function(rows[valid] if valid.any() else belief.space.bounds[:1])
+        values = function(rows[valid] if valid.any() else posterior.space.bounds[:1])
         result = values.new_zeros(len(rows), *values.shape[1:])
         result[valid] = values
         result = result.view(points.shape[:-1] + values.shape[1:])

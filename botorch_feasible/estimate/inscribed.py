@@ -14,6 +14,7 @@ from scipy.optimize import Bounds, minimize
 from torch import Tensor
 
 from botorch_feasible.estimate.search import bisect
+from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.tensors import Stream, as_float64
 from botorch_feasible.problems.nodes import extremes
 from botorch_feasible.sampling.walk import Score
@@ -39,18 +40,18 @@ class _Spent(Exception):
 
 
 class Inscriber:
-    """Boxes in {shortfall <= 0 and allowed}.
+    """Boxes in {upper_bound <= 0 and allowed}.
 
     Args:
-        shortfall: a differentiable function of `N x d` points.
+        upper_bound: a differentiable function of `N x d` points.
         allowed: a cheap yes or no.
         points: `N x d`, spread over the set.
     """
 
     def __init__(
-        self, shortfall: Score, allowed: Callable[[Tensor], Tensor], points: Tensor
+        self, upper_bound: Score, allowed: Callable[[Tensor], Tensor], points: Tensor
     ) -> None:
-        self._shortfall, self._allowed, self._points = shortfall, allowed, points
+        self._upper_bound, self._allowed, self._points = upper_bound, allowed, points
         self._scale = points.std(0, correction=0).clamp_min(1e-9)
         self._lattice = extremes(_MANY, points.shape[1])[0].to(points)
         # Corners come in binary order, so the first few would all agree in the last inputs.
@@ -72,7 +73,7 @@ class Inscriber:
 
     def _seeds(self) -> Iterator[Tensor]:
         """Small boxes around the deepest points of separate parts of the set."""
-        starts = self._points[self._shortfall(self._points).argsort()]
+        starts = self._points[self._upper_bound(self._points).argsort()]
         for _ in range(max(1, _START_BUDGET // max(starts.shape[1], 3))):
             around = torch.stack([starts[0] - 2 * self._scale, starts[0] + 2 * self._scale])
             if (seed := self._shrunk(around.clamp(0, 1), starts[0], _FEW)) is not None:
@@ -84,16 +85,16 @@ class Inscriber:
                 return
 
     def _holds(self, unit: Tensor) -> Tensor:
-        return (self._shortfall(unit) <= 0) & self._allowed(unit)
+        return (self._upper_bound(unit) <= 0) & self._allowed(unit)
 
     def _probes(self, count: int) -> Tensor:
         """Corners, and at least as many points of the edges, faces and interior."""
         return torch.cat([self._lattice[: count // 2], self._lattice[-count // 2 :]])
 
     def _worst(self, box: Tensor, count: int) -> Tensor:
-        """The probes with the largest shortfall, worst first."""
+        """The probes with the largest upper_bound, worst first."""
         probes = self._probes(count)
-        probes = probes[self._shortfall(_at(box, probes)).topk(_CLIMBERS).indices]
+        probes = probes[self._upper_bound(_at(box, probes)).topk(_CLIMBERS).indices]
         values, slopes = self._with_gradient(_at(box, probes))
         for step in _CLIMBS:
             moved = (probes + step * slopes.sign()).clamp(0, 1)
@@ -107,10 +108,8 @@ class Inscriber:
         return self._lattice[~self._allowed(_at(box, self._lattice))]
 
     def _with_gradient(self, unit: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.enable_grad():
-            unit = unit.detach().requires_grad_()
-            values = self._shortfall(unit)
-            return values.detach(), torch.autograd.grad(values.sum(), unit)[0].nan_to_num()
+        values, slopes = with_gradient(self._upper_bound, unit)
+        return values, slopes.nan_to_num()
 
     def _shrunk(self, box: Tensor, centre: Tensor, count: int) -> Tensor | None:
         """The box, drawn towards `centre` until no probe sticks out; None if that fails."""

@@ -9,13 +9,10 @@ import torch
 from torch import Tensor
 
 from botorch_feasible import plots
+from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import nearest
-from botorch_feasible.estimate.estimators import Estimator
-from botorch_feasible.estimate.provenance import Provenance
-from botorch_feasible.inference import Belief
-from botorch_feasible.inference.gated import ungated
 from botorch_feasible.numerics.tensors import as_count, as_points
-from botorch_feasible.problems import Problem, QuantileSet
+from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.box import Box
 
 if TYPE_CHECKING:
@@ -35,14 +32,15 @@ _LISTED = 6
 
 def picture(
     estimator: Estimator,
-    provenance: Provenance | None,
+    calls: Observations | None,
+    n_initial: int,
     ax: "Axes | None",
     inputs: Any,
     through: Any,
 ) -> "Figure":
     """See `Estimate.plot`."""
     assessment, space = estimator.assessment, estimator.assessment.coarse.space
-    columns, volume = _columns(assessment.coarse.problem, inputs), estimator.cloud.volume
+    columns, volume = _columns(assessment.coarse.problem, inputs), estimator.sample.volume
     title = f"{estimator.title}: " + (f"{volume:.2g} of the box" if volume else "no design found")
     if through is not None:
         design = as_points(through, "through", space.dim, space.bounds.device)
@@ -54,13 +52,13 @@ def picture(
     if len(columns) == space.dim <= 2:
         axes = _axes(space, _map_window(estimator, None), columns)
         field = _field(estimator, axes, columns, space.bounds[0])
-        return plots.membership(axes, field, _calls(provenance, columns), title, ax)
+        return plots.membership(axes, field, _calls(calls, n_initial, columns), title, ax)
     if volume == 0:
         title += "; the slice through the nearest"
         return _slice(
             estimator, columns[:2], nearest(assessment).design.to(space.bounds), title, ax
         )
-    designs = space.from_unit(estimator.cloud.sample(_DESIGNS, assessment.stream(14)))
+    designs = space.from_unit(estimator.sample.draw(_DESIGNS, assessment.stream(14)))
     axes = _axes(space, _padded(estimator.extent, _CORNER_ROOM), columns)
     title += "\nprojections of designs drawn from it"
     return plots.corner(axes, designs[:, columns].cpu().numpy(), title, ax)
@@ -98,7 +96,7 @@ def _map_window(estimator: Estimator, unit: Tensor | None) -> Tensor:
     """The part of the cube to show: all of it, but for inputs in which the set is narrow."""
     space = estimator.assessment.coarse.space
     whole = space.to_unit(space.bounds)
-    if estimator.cloud.volume == 0:
+    if estimator.sample.volume == 0:
         return whole
     low, high = estimator.extent
     if unit is not None:
@@ -119,9 +117,9 @@ def _axes(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
 def _field(
     estimator: Estimator, axes: Sequence[plots.Axis], columns: list[int], design: Tensor
 ) -> plots.Field:
-    belief = estimator.assessment.belief
-    problem, fine = belief.problem, _FINE[len(axes)]
-    coarse = _COARSE[len(axes)] if isinstance(problem, QuantileSet) else fine
+    posterior = estimator.assessment.posterior
+    problem, fine = posterior.problem, _FINE[len(axes)]
+    coarse = _COARSE[len(axes)] if posterior.by_paths else fine
 
     def on_grid(function: Callable[[Tensor], Tensor], size: int) -> np.ndarray:
         mesh = torch.meshgrid([design.new_tensor(a.grid(size)) for a in axes], indexing="ij")
@@ -134,29 +132,23 @@ def _field(
         return values.where(problem.allowed(designs), values.abs() + 1e-300)
 
     limits = {
-        problem.output_names[output]: on_grid(_alone(belief, output).value, fine)
-        for output in belief.outputs * (len(belief.outputs) > 1)
+        problem.output_names[output]: on_grid(posterior.limits.only(output).value, fine)
+        for output in posterior.outputs * (len(posterior.outputs) > 1)
     }
     return plots.Field(
-        on_grid(lambda designs: belief.probability(designs) * problem.allowed(designs), coarse),
+        on_grid(lambda designs: posterior.probability(designs) * problem.allowed(designs), coarse),
         on_grid(value, fine if estimator.effort == 1 else coarse),
         limits,
     )
 
 
-def _alone(belief: Belief, output: int) -> Belief:
-    """The belief about one output's limits."""
-    problem = belief.problem.with_feasible(belief.problem.feasible.only(output))
-    return type(ungated(belief))(belief.whole_kriging, problem)
-
-
-def _calls(provenance: Provenance | None, columns: list[int]) -> dict[str, np.ndarray]:
-    if provenance is None:
+def _calls(calls: Observations | None, n_initial: int, columns: list[int]) -> dict[str, np.ndarray]:
+    if calls is None:
         return {}
-    rows, failed = provenance.inputs[:, columns].cpu().numpy(), provenance.failed.cpu().numpy()
-    initial = np.arange(len(rows)) < provenance.n_initial
+    rows, crashed = calls.X[:, columns].cpu().numpy(), calls.crashed.cpu().numpy()
+    initial = np.arange(len(rows)) < n_initial
     return {
-        "initial": rows[initial & ~failed],
-        "chosen": rows[~initial & ~failed],
-        "failed": rows[failed],
+        "initial": rows[initial & ~crashed],
+        "chosen": rows[~initial & ~crashed],
+        "failed": rows[crashed],
     }

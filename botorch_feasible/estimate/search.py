@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.sampling import Cloud
-from botorch_feasible.sampling.walk import Score, residual_resample
+from botorch_feasible.sampling import WeightedSample
+from botorch_feasible.sampling.walk import Score
 
 # A ray is this many differences of two points long, so that most leave the set.
 _REACH = 4.0
@@ -17,11 +17,6 @@ _HALVINGS = 10
 _ELITE = 0.2
 # Members of a population, and its generations: so many, more for each input, and the most.
 MEMBERS, _GENERATIONS, _PER_INPUT, _MOST_GENERATIONS = 48, 30, 8, 150
-
-
-def draw(cloud: Cloud, size: int, stream: Stream) -> Tensor:
-    """`size` of the cloud's own points, by weight and in no order. They may repeat."""
-    return cloud.points[residual_resample(cloud.weights, size, stream)[stream.permutation(size)]]
 
 
 def bisect(
@@ -36,7 +31,7 @@ def bisect(
 
 
 def rim(
-    cloud: Cloud, size: int, stream: Stream, targets: Tensor | None = None
+    sample: WeightedSample, size: int, stream: Stream, targets: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Where `size` random rays leave the set.
 
@@ -47,18 +42,17 @@ def rim(
         Points just inside the boundary, their partners just outside it, and the ends of the
         rays that stayed in the set, most of which lie on the cube's faces.
     """
-    start, first, second = draw(cloud, 3 * size, stream).chunk(3)
+    start, first, second = sample.resample(3 * size, stream).chunk(3)
     end = (start + _REACH * (first - second)).clamp(0, 1)
     if targets is not None:
         scale = start.std(0).clamp_min(1e-300)
         nearest = torch.cdist((targets - start[0]) / scale, (start - start[0]) / scale).argmin(-1)
         start, end = torch.cat([start, start[nearest]]), torch.cat([end, targets])
-    left = cloud.score(end) > cloud.level
+    left = sample.score(end) > sample.threshold
     if not left.any():
         return end[:0], end[:0], end
-    return *bisect(lambda unit: cloud.score(unit) <= cloud.level, start[left], end[left]), end[
-        ~left
-    ]
+    ends = bisect(lambda unit: sample.score(unit) <= sample.threshold, start[left], end[left])
+    return *ends, end[~left]
 
 
 def evolve(
@@ -91,20 +85,20 @@ def evolve(
     return among(order), costs
 
 
-def extent(cloud: Cloud, stream: Stream, effort: float) -> Tensor:
+def extent(sample: WeightedSample, stream: Stream, effort: float) -> Tensor:
     """The `2 x d` bounds of the set. A sample alone falls well short of its tips."""
-    dim = cloud.points.shape[1]
+    dim = sample.points.shape[1]
     axes = torch.eye(dim, dtype=torch.float64, device=stream.device)
     directions = torch.cat([axes, -axes])
 
     def cost(unit: Tensor) -> Tensor:
-        outside = cloud.score(unit.flatten(0, 1)).view(unit.shape[:2]) > cloud.level
+        outside = sample.score(unit.flatten(0, 1)).view(unit.shape[:2]) > sample.threshold
         return (unit * directions[:, None]).sum(-1).masked_fill(outside, torch.inf)
 
-    foremost = (directions @ cloud.points.T).topk(
-        min(MEMBERS // 2, len(cloud.points)), largest=False
+    foremost = (directions @ sample.points.T).topk(
+        min(MEMBERS // 2, len(sample.points)), largest=False
     )
-    # The foremost points were in the set when the cloud was weighed, whatever rounding says now.
-    reached = evolve(cost, cloud.points[foremost.indices], stream, effort)[1][:, 0]
+    # The foremost points were in the set when they were weighed, whatever rounding says now.
+    reached = evolve(cost, sample.points[foremost.indices], stream, effort)[1][:, 0]
     low, high = reached.minimum(foremost.values[:, 0]).chunk(2)
     return torch.stack([low, -high])

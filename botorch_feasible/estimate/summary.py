@@ -2,12 +2,11 @@
 
 import math
 
+from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import Nearest, nearest
-from botorch_feasible.estimate.estimators import Estimator
-from botorch_feasible.estimate.limits import boundary_shares, face_labels
-from botorch_feasible.estimate.provenance import Provenance
+from botorch_feasible.estimate.limits import boundary_shares
 from botorch_feasible.estimate.report import Report
-from botorch_feasible.problems import MeanSet, Problem, QuantileSet
+from botorch_feasible.problems import Observations
 
 # Above this expected error, the reader is told not to act on the estimate.
 _ROUGH = 0.25
@@ -24,37 +23,28 @@ _ENDINGS = {
 Facts = list[tuple[str, str]]
 
 
-def summarise(estimator: Estimator, provenance: Provenance | None) -> Report:
+def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str | None) -> Report:
     problem = estimator.assessment.coarse.problem
     title = f"{estimator.title} of a {type(problem).__name__}"
-    facts = [("Specification", _specification(problem))]
-    calls = [] if provenance is None else _calls(estimator, provenance)
-    if estimator.cloud.volume > 0:
+    facts = [("Specification", problem.specification)]
+    study = [] if calls is None else _calls(estimator, calls, stop_reason)
+    if estimator.sample.volume > 0:
         caption = (
             "Extent of each input in the set. This is a projection, not a safe box: see box()."
         )
-        return Report(title, facts + _found(estimator) + calls, caption, _extents(estimator))
-    if estimator.assessment.cloud.volume > 0:
+        return Report(title, facts + _found(estimator) + study, caption, _extents(estimator))
+    if estimator.assessment.sample.volume > 0:
         reason = "0: no design is known well enough. The plain estimate is not empty."
-        return Report(title, [*facts, ("Volume", reason), *calls])
+        return Report(title, [*facts, ("Volume", reason), *study])
     best = nearest(estimator.assessment)
     values = [f"{value:.5g}" for value in best.design.tolist()]
     table = [("input", "value"), *zip(problem.names, values, strict=True)]
-    facts += _empty(estimator, best, provenance)
-    return Report(title, facts + calls, "The design that comes nearest, from nearest():", table)
-
-
-def _specification(problem: Problem) -> str:
-    limits = (" or " if problem.feasible.complement else " and ").join(face_labels(problem))
-    if isinstance(problem, QuantileSet):
-        if problem.alpha == 0:
-            return f"{limits}, in the worst case"
-        return f"{limits}, with probability at least {100 * (1 - problem.alpha):.10g}%"
-    return f"{limits}, on average" if isinstance(problem, MeanSet) else limits
+    facts += _empty(estimator, best, stop_reason)
+    return Report(title, facts + study, "The design that comes nearest, from nearest():", table)
 
 
 def _found(estimator: Estimator) -> Facts:
-    assessment, volume = estimator.assessment, estimator.cloud.volume
+    assessment, volume = estimator.assessment, estimator.sample.volume
     shares, error = boundary_shares(estimator), estimator.expected_error
     if not shares and volume >= _WHOLE:
         size = "the whole design box"
@@ -78,34 +68,36 @@ def _found(estimator: Estimator) -> Facts:
     return facts
 
 
-def _empty(estimator: Estimator, best: Nearest, provenance: Provenance | None) -> Facts:
+def _empty(estimator: Estimator, best: Nearest, stop_reason: str | None) -> Facts:
     assessment = estimator.assessment
-    if provenance is not None and provenance.stop_reason == "empty":
+    if stop_reason == "empty":
         verdict = "0: the set is empty. No design qualifies; by the model, none exists."
     else:
         verdict = "0: no design has been found yet. There may still be one; more calls can tell."
     limit = f"the limit {best.limit:g} on {best.output}"
     if best.miss > 0:
         miss = f"misses {limit} by {best.miss:.3g}"
-    elif assessment.gate is not None:
+    elif assessment.posterior.hidden is not None:
         miss = f"meets {limit}, but lies where calls fail"
     else:
         miss = f"meets {limit} by {-best.miss:.3g}, in a region too small to measure"
-    chance = float(assessment.belief.probability(best.design[None].to(assessment.belief.device)))
+    chance = float(
+        assessment.posterior.probability(best.design[None].to(assessment.posterior.device))
+    )
     odds = f"a probability of {_percent(chance)}" if chance >= 1e-3 else "a probability under 0.1%"
     return [("Volume", verdict), ("Nearest design", f"{miss}; it is in the set with {odds}")]
 
 
-def _calls(estimator: Estimator, provenance: Provenance) -> Facts:
-    facts = [("Calls", f"{len(provenance.inputs)}; {_ENDINGS[provenance.stop_reason]}")]
-    if failed := int(provenance.failed.sum()):
+def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -> Facts:
+    facts = [("Calls", f"{len(calls)}; {_ENDINGS[stop_reason]}")]
+    if crashed := int(calls.crashed.sum()):
         effect = (
             "they look like accidents, so no design is left out for them"
-            if estimator.assessment.gate is None
+            if estimator.assessment.posterior.hidden is None
             else "the region where calls fail is left out of the set"
         )
-        facts.append(("Failed calls", f"{failed}; {effect}"))
-    if estimator.cloud.volume > 0:
+        facts.append(("Failed calls", f"{crashed}; {effect}"))
+    if estimator.sample.volume > 0:
         unknown = "the figures trust the model: a small part far from every call can be missed"
         facts.append(("Left unknown", unknown))
     return facts

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from botorch_feasible.models.process import Process
+from botorch_feasible.inference.process import Process
 from botorch_feasible.numerics.tensors import in_chunks
 
 
@@ -114,7 +114,7 @@ class PointSums(Functionals):
         prior, size = self.process.prior, self._features.shape[1]
         if self._matrix is None:
             if size == 1:
-                return (prior.variance(self._features) / prior.scale)[..., None]
+                return prior.diagonal(self._features)[..., None]
             return prior.correlation(self._features, self._features)
         return in_chunks(
             lambda features, matrix: matrix @ prior.correlation(features, features) @ matrix.mT,
@@ -212,7 +212,7 @@ class SplitSums(Functionals):
 
     def prior_mean(self) -> Tensor:
         total = self._sums.coefficients.sum(-1, keepdim=True)
-        return (self.process.prior.constant * total).expand(len(self._features), 1)
+        return self.process.prior.mean(self._features)[:, None] * total
 
     def prior_within(self) -> Tensor:
         return (self.process.prior.diagonal(self._features) * self._sums.within)[:, None, None]

@@ -4,39 +4,72 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import torch
-from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.inference.stock import read_model
-from botorch_feasible.models.process import Process, mix, readouts, seen_variance, select
+from botorch_feasible.inference.process import Process, mix, readouts
 from botorch_feasible.numerics.linalg import sampling_root
 
 
 class Kriging:
-    """Outputs that are `mixing @ channels` of independent processes, on `width` inputs."""
+    """Outputs that are `mixing @ channels` of independent processes, on `width` inputs.
 
-    def __init__(self, processes: Sequence[Process], mixing: Tensor | None, width: int) -> None:
-        self.processes, self.mixing, self.width = list(processes), mixing, width
+    Attributes:
+        noisy: whether a second call at one point may give another result.
+    """
+
+    def __init__(
+        self, processes: Sequence[Process], mixing: Tensor | None, width: int, noisy: bool = False
+    ) -> None:
+        self.processes, self.mixing, self.width, self.noisy = list(processes), mixing, width, noisy
         self.readouts = readouts(processes, mixing)
         self.n_outputs = len(self.readouts[0])
         self.device = self.readouts[0].device
         self.count = max(len(process.features) for process in processes)
 
-    @classmethod
-    def of(cls, model: Model) -> "Kriging":
-        """Reads one of our models or a stock one; refuses what cannot be treated exactly."""
-        return cls(*read_model(model))
+    @property
+    def coupled(self) -> bool:
+        """Whether the outputs are anything but the processes themselves."""
+        return self.mixing is not None or len(self.processes) != self.n_outputs
 
-    def select(self, outputs: list[int]) -> "Kriging":
+    def select(self, outputs: Sequence[int]) -> "Kriging":
         """Some of the outputs, without the processes that do not enter them."""
-        if len(outputs) == self.n_outputs:
+        if list(outputs) == list(range(self.n_outputs)):
             return self
-        return Kriging(*select(self.processes, self.mixing, outputs), self.width)
+        parts = [readout[list(outputs)] for readout in self.readouts]
+        kept = [i for i, part in enumerate(parts) if part.any()]
+        mixing = torch.cat([parts[i] for i in kept], dim=-1)
+        plain = torch.equal(mixing, torch.ones_like(mixing[:, 0]).diag())
+        processes = [self.processes[i] for i in kept]
+        return Kriging(processes, None if plain else mixing, self.width, self.noisy)
+
+    def scaled(self, factors: Tensor, known_noise: bool) -> "Kriging":
+        """With each output's variances multiplied; by the first factor, if they are coupled."""
+        factors = factors[0].expand(len(self.processes)) if self.coupled else factors
+        processes = [p.scaled(f, known_noise) for p, f in zip(self.processes, factors, strict=True)]
+        return Kriging(processes, self.mixing, self.width, self.noisy or known_noise)
 
     @cached_property
     def spread(self) -> Tensor:
-        """A typical range of each output."""
-        return seen_variance(self.processes, self.mixing).sqrt()
+        """The standard deviation of each output's observations, and no less than its rounding."""
+        parts, together = [], dict[int, Tensor]()
+        for process, readout in zip(self.processes, self.readouts, strict=True):
+            targets, channels = process.targets, range(process.prior.channels)
+            parts.append(process.floor * readout.square().sum(-1))
+            if len(channels) == 1:
+                # Processes that enter the same output were observed at the same inputs.
+                together[len(targets)] = together.get(len(targets), 0) + readout * targets
+            else:
+                seen = (targets[process.features[:, -1] == channel] for channel in channels)
+                each = [(y if len(y) > 1 else targets).var(correction=0) for y in seen]
+                parts.append(readout.square() @ torch.stack(each))
+        parts += [y.var(-1, correction=0) for y in together.values()]
+        return torch.stack(parts).sum(0).sqrt()
+
+    @property
+    def noise(self) -> Tensor:
+        """The noise variance of a new observation of each output."""
+        noise = torch.cat([process.future_noise for process in self.processes])
+        return torch.cat(self.readouts, dim=-1).square() @ noise
 
     def mean(self, inputs: Tensor) -> Tensor:
         """`... x p` posterior means at `... x D` inputs."""

@@ -1,6 +1,6 @@
 """Gaussian-process models that interpolate a clean simulator, and how they are fitted."""
 
-from botorch_feasible.models.base import ProcessModel
+from botorch_feasible.inference.model import ProcessModel
 from botorch_feasible.models.coregional import ICM, LMC
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
 from botorch_feasible.models.linked import LinkedGPs

@@ -6,7 +6,8 @@ correlation, negative ones too, is a choice of angles.
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial
+from typing import Any
 
 import torch
 from gpytorch.kernels import IndexKernel, Kernel, LCMKernel, MultitaskKernel
@@ -14,9 +15,10 @@ from linear_operator.operators import LinearOperator, RootLinearOperator
 from torch import Tensor
 from torch.nn.functional import pad
 
-from botorch_feasible.models.base import ProcessModel
-from botorch_feasible.models.kernels import FamilyKernel, FamilyPrior, centred
-from botorch_feasible.models.process import Prior, Process
+from botorch_feasible.inference import kernels
+from botorch_feasible.inference.kernels.algebra import Leading, Lookup, Product, Sum
+from botorch_feasible.inference.process import Prior, Process
+from botorch_feasible.models.gp import FittedKernel, KernelGP
 from botorch_feasible.problems import Box
 
 
@@ -52,7 +54,7 @@ class SphericalKernel(IndexKernel):
 class ICMKernel(MultitaskKernel):
     """k(x, x') B, from a correlation and the lower triangular root of B."""
 
-    def __init__(self, correlation: FamilyKernel, root: Tensor) -> None:
+    def __init__(self, correlation: FittedKernel, root: Tensor) -> None:
         Kernel.__init__(self)
         self.data_covar_module, self.task_covar_module = correlation, SphericalKernel(root)
         self.num_tasks = len(root)
@@ -66,31 +68,8 @@ class LMCKernel(LCMKernel):
         self.covar_module_list = torch.nn.ModuleList(terms)
 
 
-class CoregionalGP(ProcessModel):
-    """Correlated outputs with constant means. `Surrogate(outputs=...).fit` builds one.
-
-    Attributes:
-        covar_module: the covariance in the outputs' units, on the box `space` scaled to unit width.
-        constant: the p prior means.
-    """
-
-    constant: Tensor
-    noise: Tensor
-
-    def __init__(
-        self,
-        train_X: Tensor,
-        train_Y: Tensor,
-        covar_module: ICMKernel | LMCKernel,
-        space: Box,
-        constant: Tensor,
-        noise: Tensor,
-        noisy: bool,
-    ) -> None:
-        super().__init__(train_X, train_Y)
-        self.covar_module, self.space, self.noisy = covar_module, space, noisy
-        self.register_buffer("constant", constant)
-        self.register_buffer("noise", noise)
+class CoregionalGP(KernelGP):
+    """Correlated outputs, whose `covar_module` is in their units. `Surrogate.fit` builds one."""
 
     @property
     def output_covariance(self) -> Tensor:
@@ -117,10 +96,10 @@ class ICM(CoregionalGP):
         rows = torch.cat([self.constant[None], self.train_Y]).T
         channels = torch.linalg.solve_triangular(root, rows, upper=False)
         kernel, space = self.covar_module.data_covar_module, self.space.to(root.device)
-        features, future = centred(space, self.train_X), self.noise.quantile(0.5)
+        features, future = space.centred(self.train_X), self.noise.quantile(0.5)
         processes: list[Process] = []
         for channel in channels:
-            prior = FamilyPrior(kernel, space, channel[0], root.new_ones(()))
+            prior = kernel.prior(space, channel[0], root.new_ones(()))
             factor = processes[0].factor if processes else None
             processes.append(Process(prior, features, channel[1:], self.noise, future, factor))
         return processes, root
@@ -132,40 +111,34 @@ class LMC(CoregionalGP):
     def _condition(self) -> tuple[list[Process], Tensor]:
         # Channels of unit variance, so that the rounding of one output does not swamp another.
         sd = self.output_covariance.diagonal().sqrt()
-        prior = _LMCPrior(self.covar_module, self.space.to(sd.device), self.constant, sd)
+        terms: list[Any] = [
+            (t.data_covar_module, t.task_covar_module) for t in self.covar_module.covar_module_list
+        ]
+        tables = [
+            Lookup(-1, tasks.covar_matrix.to_dense() / sd / sd[:, None]) for _, tasks in terms
+        ]
+        kernel = lmc_kernel([fitted.family for fitted, _ in terms], tables)
+        theta = torch.cat([fitted.theta.detach() for fitted, _ in terms])
+        transform = partial(by_output, self.space.to(sd.device), len(sd))
+        mean = partial(_own_entry, self.constant / sd)
+        prior = Prior(kernel, theta, sd.new_ones(()), mean, transform, False, len(sd))
         targets, noise = (self.train_Y / sd).flatten(), self.noise / sd**2
         future = noise.quantile(0.5, dim=0)
         process = Process(prior, prior.features(self.train_X), targets, noise.flatten(), future)
         return [process], sd.diag()
 
 
-class _LMCPrior(Prior):
-    """Of the outputs divided by their prior `sd`. The last feature is the output's index."""
+def lmc_kernel(correlations: Sequence[kernels.Kernel], tables: Sequence[Lookup]) -> Sum:
+    """The sum of each correlation times its table B, on the features that `by_output` gives."""
+    return Sum([Product([Leading(k), B]) for k, B in zip(correlations, tables, strict=True)])
 
-    def __init__(self, kernel: Kernel, space: Box, constant: Tensor, sd: Tensor) -> None:
-        self.channels, self.scale = len(sd), sd.new_ones(())
-        self._space, self._means = space, constant / sd
-        self._terms = [
-            (
-                term.data_covar_module,
-                term.task_covar_module.covar_matrix.to_dense() / sd / sd[:, None],
-            )
-            for term in kernel.covar_module_list
-        ]
 
-    def features(self, inputs: Tensor, start: int = 0) -> Tensor:
-        rows = centred(self._space, inputs).repeat_interleave(self.channels, dim=-2)
-        index = torch.arange(rows.shape[-2], device=rows.device) % self.channels
-        return torch.cat([rows, index[:, None].expand(*rows.shape[:-1], 1)], dim=-1)
+def by_output(space: Box, outputs: int, inputs: Tensor, start: int = 0) -> Tensor:
+    """A row of features for each input and output, with the output's index last."""
+    rows = space.centred(inputs).repeat_interleave(outputs, dim=-2)
+    index = torch.arange(rows.shape[-2], device=rows.device) % outputs
+    return torch.cat([rows, index[:, None].expand(*rows.shape[:-1], 1)], dim=-1)
 
-    def mean(self, features: Tensor) -> Tensor:
-        return self._means[features[..., -1].long()]
 
-    def correlation(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        pairs = f1[..., -1:].long(), f2[..., None, :, -1].long()
-        terms = (k.forward(f1[..., :-1], f2[..., :-1]) * B[pairs] for k, B in self._terms)
-        return reduce(torch.add, terms)
-
-    def variance(self, features: Tensor) -> Tensor:
-        rows = features[..., None, :]
-        return self.scale * self.correlation(rows, rows)[..., 0, 0]
+def _own_entry(values: Tensor, features: Tensor) -> Tensor:
+    return values[features[..., -1].long()]

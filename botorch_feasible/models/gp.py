@@ -1,52 +1,72 @@
 """Gaussian-process models of one output, and of several independent ones."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
+from gpytorch.kernels import Kernel
 from torch import Tensor
 
-from botorch_feasible.models.base import ProcessModel
-from botorch_feasible.models.kernels import FamilyKernel, FamilyPrior
-from botorch_feasible.models.process import Process
-from botorch_feasible.problems import Box
+from botorch_feasible.inference.kernels import NamedKernel
+from botorch_feasible.inference.model import ProcessModel
+from botorch_feasible.inference.process import Prior, Process
+from botorch_feasible.problems import Box, Observations
 
 
-class InterpolatingGP(ProcessModel):
-    """One output, with a constant mean and no more noise than the data show.
+class FittedKernel(Kernel):
+    """One of our kernels, the `family`, at its parameters `theta`, as a GPyTorch kernel."""
 
-    `Surrogate().fit` builds one.
+    def __init__(self, family: NamedKernel, theta: Tensor) -> None:
+        super().__init__()
+        self.family = family
+        self.theta = torch.nn.Parameter(theta[: len(family.parameters)], requires_grad=False)
+
+    @property
+    def lengthscale(self) -> Tensor:
+        """`1 x d` length scales, in widths of the box."""
+        return (-self.theta[None, : self.family.dim]).exp()
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        if diag:
+            return self.family(self.theta, x1[..., None, :], x2[..., None, :])[..., 0, 0]
+        return self.family(self.theta, x1, x2)
+
+    def prior(self, space: Box, constant: Tensor, scale: Tensor) -> Prior:
+        """With a constant mean, and `scale` times this kernel on the box `space`."""
+        return Prior(
+            self.family, self.theta.detach(), scale, constant, space.to(scale.device).centred
+        )
+
+
+class KernelGP(ProcessModel):
+    """A model of `data` with constant means, and a kernel on the box `space`, made unit.
 
     Attributes:
-        covar_module: the correlation, on the box `space` scaled to unit width.
-        constant, outputscale: the prior mean and variance, in the output's units.
+        constant: the prior means, in the outputs' units.
         noise: the variance of each observation's noise; a rounding-sized one if it is clean.
-        noisy: whether noise was given or learnt.
     """
 
     constant: Tensor
-    outputscale: Tensor
     noise: Tensor
+
+    def __init__(
+        self, data: Observations, kernel: Kernel, space: Box, noisy: bool, **moments: Tensor
+    ) -> None:
+        super().__init__(data.X, data.Y)
+        self.covar_module, self.space, self.noisy = kernel, space, noisy
+        for name, moment in moments.items():
+            self.register_buffer(name, moment)
+
+
+class InterpolatingGP(KernelGP):
+    """One output, of prior variance `outputscale`. `Surrogate().fit` builds one."""
+
+    outputscale: Tensor
     # A new observation is taken to be as noisy as this quantile of the past ones.
     future_quantile = 0.5
 
-    def __init__(
-        self,
-        train_X: Tensor,
-        train_Y: Tensor,
-        covar_module: FamilyKernel,
-        space: Box,
-        moments: tuple[Tensor, Tensor, Tensor],
-        noisy: bool,
-    ) -> None:
-        super().__init__(train_X, train_Y)
-        self.covar_module, self.space, self.noisy = covar_module, space, noisy
-        for name, moment in zip(("constant", "outputscale", "noise"), moments, strict=True):
-            self.register_buffer(name, moment)
-
     def _condition(self) -> tuple[list[Process], None]:
-        space = self.space.to(self.train_X.device)
-        prior = FamilyPrior(self.covar_module, space, self.constant, self.outputscale)
+        prior = self.covar_module.prior(self.space, self.constant, self.outputscale)
         features = prior.features(self.train_X)
         future = self.noise.quantile(self.future_quantile)
         return [Process(prior, features, self.train_Y[:, 0], self.noise, future)], None
@@ -62,4 +82,4 @@ class IndependentGPs(ProcessModel):
 
     def _condition(self) -> tuple[list[Process], Tensor | None]:
         models = cast(Sequence[InterpolatingGP], self.models)
-        return [model.conditioned[0][0] for model in models], None
+        return [model.kriging.processes[0] for model in models], None

@@ -1,23 +1,28 @@
-"""The likelihood of a constant-mean Gaussian process, and its maximum.
+"""The likelihood of a Gaussian process about a linear trend F, and its maximum.
 
-For n observations of p outputs that share a correlation matrix R, the constant means and the
-p x p covariance B of the outputs have closed forms. What is left to minimise is
+For n observations of p outputs that share a correlation matrix R, the r coefficients of each
+one's trend and their p x p covariance B have closed forms. What is left to minimise is
 
-    p log det R + (n - 1) log det B + p log(1' R^-1 1)
+    p log det R + (n - r) log det B + p log det(F' R^-1 F)
 
 under restricted likelihood (ReML); plain maximum likelihood has n, and lacks the last term.
+Its derivative in R has a closed form too, and autograd takes that back to the parameters.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import groupby
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from botorch_feasible.models.families import Family, Parameter
+from botorch_feasible.inference.kernels import Kernel, Parameter
 from botorch_feasible.numerics.linalg import add_diagonal
-from botorch_feasible.numerics.optimize import descend
+from botorch_feasible.numerics.optimize import minimise
 from botorch_feasible.numerics.tensors import as_float64, block_size
 
 # The logarithm of a learnt nugget, as a share of the process's variance.
@@ -26,173 +31,210 @@ _NOISE = Parameter(math.log(1e-12), math.log(1e2), math.log(1e-4), 8.0)
 _VARIANCE = Parameter(-12.0, 24.0, 1.0, 10.0)
 # Keeps B invertible when outputs are constant, or proportional to one another.
 _RIDGE = 1e-12
-# A step that gains fewer nats per observation ends the descent: it would change no decision.
-_FLAT = 3e-4
+# Stands for a parameter that a hypothesis lacks.
+_FIXED = Parameter(0.0, 0.0, 0.0, 0.0)
+
+K = TypeVar("K", bound=Kernel)
 
 
-def least_nugget(count: int) -> float:
-    """The least relative nugget with which `count` nearly equal rows can be factorised."""
-    return max(1e-14, 5e-16 * count)
-
-
-@lru_cache(maxsize=64)
-def prior_of(parameters: tuple[Parameter, ...], device: torch.device) -> tuple[Tensor, ...]:
-    """The parameters' `2 x P` bounds, and the mean and the precision of their prior."""
+@lru_cache(maxsize=256)
+def _prior(parameters: tuple[Parameter, ...], device: torch.device) -> Tensor:
+    """`(3 + P) x P`: the parameters' bounds, and the mean and the precision of their prior."""
     table = [[p.low, p.high, p.centre, p.scatter**2] for p in parameters]
     columns = as_float64(table, "parameters", device).T
     shared = [[p.spread**2 * (p == other) for other in parameters] for p in parameters]
     covariance = add_diagonal(as_float64(shared, "parameters", device), columns[3])
-    return columns[:2], columns[2], torch.linalg.inv(covariance)
+    return torch.cat([columns[:3], torch.linalg.inv(covariance)])
 
 
 @dataclass(frozen=True)
-class Hypothesis:
-    """A family of kernels, for a simulator that is clean or has noise of unknown variance."""
+class Hypothesis(Generic[K]):
+    """A kernel, for a simulator that is clean or has noise of unknown variance."""
 
-    family: Family
+    kernel: K
     noisy: bool = False
 
+    def parameters(self, known_noise: bool) -> list[Parameter]:
+        """The kernel's, then the nugget, if it is learnt, and the variance, if noise is known."""
+        extra = [_NOISE if self.noisy else _FIXED, _VARIANCE if known_noise else _FIXED]
+        return self.kernel.parameters + extra
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """All that follows from the parameters, for standardised outputs.
 
-    The observations have the covariance `covariance` (x) (correlation + diag(`nugget`)).
+class Targets(NamedTuple):
+    """`n x p` standardised `values` at `n x d` `features`, about an `n x r` `trend`.
+
+    Attributes:
+        known_noise: n variances, NaN where not given; for one output only.
+    """
+
+    features: Tensor
+    trend: Tensor
+    values: Tensor
+    known_noise: Tensor
+
+
+class Solution(NamedTuple):
+    """What follows from the parameters. The covariance is `covariance` (x) `factor` `factor`'.
+
+    Attributes:
+        loss: infinite if the matrix cannot be factorised.
+        nugget: what was added to the correlation's diagonal.
+        coefficients: `r x p`, of the trend.
     """
 
     loss: Tensor
-    correlation: Tensor
     nugget: Tensor
     factor: Tensor
-    constant: Tensor
+    coefficients: Tensor
     covariance: Tensor
-    whitened_ones: Tensor
-    innovations: Tensor
 
 
 class Likelihood:
-    """Of `n x p` standardised `targets` at `n x d` `features`.
+    """Of B hypotheses, each for its own targets of one shape, as a batch.
 
-    Args:
-        known_noise: n variances, NaN where not given; for one output only.
-        restricted: ReML, or else plain maximum likelihood.
+    `theta` is `B x P`: each kernel's parameters, then zeros, and the other two last.
     """
 
     def __init__(
-        self, features: Tensor, targets: Tensor, known_noise: Tensor | None, restricted: bool
+        self, targets: Sequence[Targets], hypotheses: Sequence[Hypothesis], restricted: bool
     ) -> None:
-        self.features, self.known_noise, self.restricted = features, known_noise, restricted
-        self.count, self.outputs = targets.shape
-        self.freedom = max(self.count - restricted, 1)
-        self.floor = least_nugget(self.count)
-        self._columns = torch.cat([torch.ones_like(targets[:, :1]), targets], dim=1)
-        self._unknown = torch.ones_like(targets[:, 0])
-        if known_noise is not None:
-            self._unknown, self.known_noise = known_noise.isnan().double(), known_noise.nan_to_num()
-
-    @property
-    def has_unknown_noise(self) -> bool:
-        return bool(self._unknown.any())
-
-    def parameters(self, hypothesis: Hypothesis) -> list[Parameter]:
-        """The kernel's, then the nugget if it is learnt, then the variance if noise is given."""
-        extra = [_NOISE] * hypothesis.noisy + [_VARIANCE] * (self.known_noise is not None)
-        return hypothesis.family.parameters + extra
-
-    def solve(self, hypothesis: Hypothesis, theta: Tensor) -> Solution:
-        """The closed-form parts. The loss is infinite if the matrix cannot be factorised."""
-        size = len(theta) - hypothesis.noisy - (self.known_noise is not None)
-        correlation = self._correlation(hypothesis.family, theta[:size])
-        nugget = self.floor + self._unknown * (theta[size].exp() if hypothesis.noisy else 0.0)
-        if self.known_noise is not None:
-            nugget = nugget + self.known_noise / theta[-1].exp()
-        factor, failed = torch.linalg.cholesky_ex(add_diagonal(correlation, nugget))
-        whitened = torch.linalg.solve_triangular(factor, self._columns, upper=False)
-        ones, targets = whitened[:, :1], whitened[:, 1:]
-        precision = ones.square().sum()
-        constant = ones.T @ targets / precision
-        residuals = targets - ones * constant
-        if self.known_noise is None:
-            covariance = residuals.T @ residuals / self.freedom
-            covariance = add_diagonal(covariance, _RIDGE * (1 + covariance.diagonal()))
-        else:
-            covariance = theta[-1].exp().view(1, 1)
-        root = torch.linalg.cholesky_ex(covariance)[0]
-        innovations = torch.linalg.solve_triangular(root, residuals.T, upper=False).T
-        loss = (
-            self.outputs * factor.diagonal().log().sum()
-            + self.freedom * root.diagonal().log().sum()
-            + innovations.square().sum() / 2
-            + (self.restricted * self.outputs / 2) * precision.log()
+        self.hypotheses, self.restricted = hypotheses, restricted
+        self._features, self._trend, self._values, known = map(
+            torch.stack, zip(*targets, strict=True)
         )
-        loss = torch.where(failed > 0, math.inf, loss)
-        ones = ones * precision.rsqrt()
-        return Solution(
-            loss, correlation, nugget, factor, constant[0], covariance, ones, innovations
+        noisy = known.new_tensor([hypothesis.noisy for hypothesis in hypotheses])
+        self._learnt, self._known = known.isnan() * noisy[:, None], known.nan_to_num()
+        self._given = not known.isnan().all()
+        self.count, self.outputs = self._values.shape[1:]
+        self.freedom = max(self.count - restricted * self._trend.shape[2], 1)
+        # The least relative nugget with which so many nearly equal rows can be factorised.
+        self.floor = max(1e-14, 5e-16 * self.count)
+        self._sizes = [len(hypothesis.kernel.parameters) for hypothesis in hypotheses]
+
+    def _padded(self, thetas: Sequence[Tensor]) -> Tensor:
+        width = max(self._sizes)
+        return torch.stack(
+            [torch.cat([t[:-2], t.new_zeros(width + 2 - len(t)), t[-2:]]) for t in thetas]
         )
 
-    def _correlation(self, family: Family, theta: Tensor) -> Tensor:
-        """Among the observations; a large matrix is built from blocks of its lower triangle."""
-        points, count = self.features, self.count
-        rows = max(8, block_size(points.device) // points.numel())
-        if rows >= count:
-            return family(theta, points, points)
-        lower = points.new_zeros(count, count)
-        for first in range(0, count, rows):
-            last = first + rows
-            lower[first:last, :last] = family(theta, points[first:last], points[:last])
-        return lower.tril() + lower.tril(-1).T
+    def _correlations(self, theta: Tensor, which: list[int], index: Tensor) -> Tensor:
+        """One call for each run of equal kernels; a large matrix by blocks of its lower half."""
+        runs = [list(run) for _, run in groupby(which, lambda i: self.hypotheses[i].kernel)]
+        sizes, tables, count = list(map(len, runs)), [], self.count
+        for (i, *_), own, x in zip(
+            runs, theta.split(sizes), self._features[index].split(sizes), strict=True
+        ):
+            kernel, own = self.hypotheses[i].kernel, own[:, : self._sizes[i]]
+            rows = max(8, block_size(x.device) // x[0].numel())
+            if rows >= count:
+                tables.append(kernel(own, x, x))
+                continue
+            blocks = (
+                kernel(own, x[:, j : j + rows], x[:, : j + rows]) for j in range(0, count, rows)
+            )
+            tables.append(
+                torch.cat([pad(block, (0, count - block.shape[2])) for block in blocks], 1)
+            )
+        return torch.cat(tables)
 
-    def solve_surely(self, hypothesis: Hypothesis, theta: Tensor) -> Solution:
-        """`solve`, with the nugget's floor raised until the matrix can be factorised."""
-        while not (solution := self.solve(hypothesis, theta)).loss.isfinite() and self.floor < 1:
+    def _solve(self, theta: Tensor, which: list[int]) -> tuple[Solution, Tensor | None]:
+        """For some of the hypotheses; with the gradient, if `theta` requires one."""
+        index = torch.tensor(which, device=theta.device)
+        matrix, values = self._correlations(theta, which, index), self._values[index]
+        diagonal = matrix.diagonal(dim1=1, dim2=2)
+        nugget = torch.addcmul(self.floor * diagonal, self._learnt[index], theta[:, -2:-1].exp())
+        if self._given:
+            nugget = nugget + self._known[index] / theta[:, -1:].exp()
+        with torch.no_grad():
+            factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, nugget))
+            columns = torch.cat([self._trend[index], values], dim=2)
+            trend, residuals = _solved(factor, columns).tensor_split([-self.outputs], dim=2)
+            basis, upper = torch.linalg.qr(trend)
+            projection = basis.mT @ residuals
+            residuals = residuals - basis @ projection
+            covariance = residuals.mT @ residuals / self.freedom
+            covariance = add_diagonal(
+                covariance, _RIDGE * (1 + covariance.diagonal(dim1=1, dim2=2))
+            )
+            covariance = theta[:, -1:, None].exp() if self._given else covariance
+            root = torch.linalg.cholesky_ex(covariance)[0]
+            innovations = _solved(root, residuals.mT).mT
+            misfit = innovations.square().sum((1, 2)) / 2
+            loss = self.outputs * (_log_det(factor) + self.restricted * _log_det(upper))
+            loss = (loss + self.freedom * _log_det(root) + misfit).masked_fill(failed > 0, math.inf)
+            solution = Solution(loss, nugget, factor, _solved(upper, projection, True), covariance)
+            if not theta.requires_grad:
+                return solution, None
+            spent = torch.cat([basis * (self.restricted * self.outputs**0.5), innovations], dim=2)
+            spent = _solved(factor.mT, spent, True)
+            # The derivative in the matrix, of which only the lower half is read.
+            inverse = torch.cholesky_inverse(factor.where(failed[:, None, None] == 0, 1.0))
+            slope = torch.baddbmm(inverse, spent, spent.mT, beta=self.outputs, alpha=-1).tril_()
+            slopes = slope, slope.diagonal(dim1=1, dim2=2).div_(2)
+        (gradient,) = torch.autograd.grad((matrix, nugget), theta, slopes)
+        gradient[:, -1] += self._given * (self.freedom / 2 - misfit)
+        return solution, gradient
+
+    def _in_chunks(self, theta: Tensor, which: list[int]) -> Iterator[tuple[Tensor, list[int]]]:
+        size = max(
+            1, 8 * block_size(theta.device) // (self.count**2 * (4 + self._features.shape[2]))
+        )
+        return ((theta[i : i + size], which[i : i + size]) for i in range(0, len(which), size))
+
+    def losses(self, thetas: Sequence[Tensor]) -> Tensor:
+        """The negative log likelihoods, up to a constant, at each hypothesis's own parameters."""
+        chunks = self._in_chunks(self._padded(thetas), list(range(len(thetas))))
+        return torch.cat([self._solve(*chunk)[0].loss for chunk in chunks]).nan_to_num(math.inf)
+
+    def loss_and_gradient(self, theta: Tensor, which: list[int]) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            parts = [
+                self._solve(t.detach().requires_grad_(), w)
+                for t, w in self._in_chunks(theta, which)
+            ]
+        return torch.cat([s.loss for s, _ in parts]), torch.cat([cast(Tensor, g) for _, g in parts])
+
+    def solve(self, theta: Tensor) -> Solution:
+        """Of one hypothesis, with the nugget's floor raised until the matrix can be factorised."""
+        while not (solution := self._solve(theta[None], [0])[0]).loss.isfinite() and self.floor < 1:
             self.floor *= 10
-        return solution
+        return Solution(*(part[0] for part in solution))
 
-    def maximise(self, hypothesis: Hypothesis, start: Tensor, steps: int) -> tuple[Tensor, float]:
-        """The parameters that descent reaches from `start`, and their loss."""
-        parameters = tuple(self.parameters(hypothesis))
-        bounds, centre, precision = prior_of(parameters, start.device)
+    def maximise(
+        self, starts: Sequence[Tensor], steps: int, flat: float
+    ) -> list[tuple[Tensor, float]]:
+        """The parameters that descents reach, and their losses with the prior's.
 
-        def objective(theta: Tensor) -> tuple[Tensor, Tensor]:
-            loss, gradient = self.loss_and_gradient(hypothesis, theta)
-            pull = precision @ (theta - centre)
-            return loss + pull @ (theta - centre) / 2, gradient + pull
+        Args:
+            flat: a step that gains fewer nats per observation ends a descent.
+        """
+        priors, width = [], max(self._sizes)
+        for hypothesis, size in zip(self.hypotheses, self._sizes, strict=True):
+            own = hypothesis.parameters(self._given)
+            priors.append(
+                _prior((*own[:size], *[_FIXED] * (width - size), *own[size:]), starts[0].device)
+            )
+        prior = torch.stack(priors)
 
-        return descend(
-            objective, start.clamp(bounds[0], bounds[1]), bounds, steps, _FLAT * self.count
+        def objective(theta: Tensor, which: list[int]) -> tuple[Tensor, Tensor]:
+            (loss, gradient), own = self.loss_and_gradient(theta, which), prior[which]
+            offset = theta - own[:, 2]
+            pull = (own[:, 3:] * offset[:, None]).sum(-1)
+            return loss + (pull * offset).sum(-1) / 2, gradient + pull
+
+        bounds = prior[:, :2].transpose(0, 1)
+        ends, losses = minimise(
+            objective, self._padded(starts), bounds, steps, flat * self.count, 0.5
         )
-
-    def loss_and_gradient(self, hypothesis: Hypothesis, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """The negative log likelihood, up to a constant, and its gradient."""
-        solution = self.solve(hypothesis, theta)
-        if not solution.loss.isfinite():
-            return solution.loss, torch.zeros_like(theta)
-        ones = solution.whitened_ones * (self.restricted * math.sqrt(self.outputs))
-        spent = torch.linalg.solve_triangular(
-            solution.factor.T, torch.cat([ones, solution.innovations], dim=1), upper=True
+        thetas = (
+            torch.cat([end[:size], end[-2:]]) for end, size in zip(ends, self._sizes, strict=True)
         )
-        # Twice the derivative of the loss in the observations' correlation matrix.
-        inverse = torch.cholesky_inverse(solution.factor)
-        slope = torch.addmm(inverse, spent, spent.T, beta=self.outputs, alpha=-1)
-        size = len(theta) - hypothesis.noisy - (self.known_noise is not None)
-        weighted = add_diagonal(slope, -slope.diagonal() / 2).mul_(solution.correlation).reshape(-1)
-        parts = [
-            hypothesis.family.gradient(theta[:size], self.features, pairs, weighted[flat])
-            for pairs, flat in self._pairs
-        ]
-        gradient = [torch.stack(parts).sum(0)]
-        if hypothesis.noisy:
-            gradient.append(slope.diagonal() @ self._unknown * theta[size, None].exp() / 2)
-        if self.known_noise is not None:
-            shared = self.freedom - solution.innovations.square().sum()
-            gradient.append((shared - slope.diagonal() @ self.known_noise / theta[-1:].exp()) / 2)
-        return solution.loss, torch.cat(gradient)
+        return list(zip(thetas, losses.tolist(), strict=True))
 
-    @cached_property
-    def _pairs(self) -> list[tuple[Tensor, Tensor]]:
-        """Blocks of `2 x P` pairs of observations, with their indices in a flattened matrix."""
-        device, dim = self.features.device, self.features.shape[1]
-        pairs = torch.triu_indices(self.count, self.count, device=device)
-        blocks = pairs.split(block_size(device) // (2 * dim), dim=1)
-        return [(block.contiguous(), block[0] * self.count + block[1]) for block in blocks]
+
+def _solved(triangle: Tensor, columns: Tensor, upper: bool = False) -> Tensor:
+    return torch.linalg.solve_triangular(triangle, columns, upper=upper)
+
+
+def _log_det(triangle: Tensor) -> Tensor:
+    return triangle.diagonal(dim1=1, dim2=2).abs().log().sum(-1)

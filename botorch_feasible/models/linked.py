@@ -6,16 +6,15 @@ small difference from another, and the leading output keeps its own GP.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from botorch_feasible.inference.process import Process
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
-from botorch_feasible.models.process import Process
-from botorch_feasible.models.selection import Memory, chosen
-from botorch_feasible.models.training import TrainingData
-from botorch_feasible.problems import Box
+from botorch_feasible.models.selection import Fit, Selection
+from botorch_feasible.problems import Observations
 
 # The correlation of their observations from which two outputs are worth the extra fits.
 _NEAR = 0.95
@@ -43,53 +42,41 @@ class LinkedGPs(IndependentGPs):
 
 
 def supported_links(
-    data: TrainingData,
-    space: Box,
-    separate: Sequence[InterpolatingGP],
-    fit: Callable[[TrainingData, Hashable], InterpolatingGP],
-    memory: Memory,
+    data: Observations, selection: Selection, separate: Sequence[InterpolatingGP], own: list[Fit]
 ) -> LinkedGPs | None:
-    """The `separate` GPs, with each output linked to another where BIC favours it; None if none is.
-
-    Args:
-        fit: fits one output, and leaves its fits in `memory` under the key that it is given.
-    """
+    """The `separate` GPs, with each output linked to another where BIC favours it, if anywhere."""
     if len(separate) > _MOST_OUTPUTS:
         return None
-    standard = (data.Y - data.centre) / data.spread
-    correlation = standard.T @ standard / len(standard)
+    correlation = data.standardised.T @ data.standardised / len(data)
     models, mixing = list(separate), torch.ones_like(data.spread).diag()
-    scores = [chosen(memory[output])[1].score for output in range(len(models))]
     # The best-known outputs lead, since their errors pass on to their followers.
-    first, *others = sorted(range(len(models)), key=scores.__getitem__)
+    first, *others = sorted(range(len(models)), key=lambda output: own[output].score)
     leaders = [first]
     for output in others:
         leader = leaders[int(correlation[output, leaders].abs().argmax())]
-        slope, key = correlation[output, leader], (output, leader)
+        slope, key = correlation[output, leader], f"{output} less {leader}"
         if slope.abs() >= _NEAR and separate[output].noisy >= separate[leader].noisy:
-            pair = TrainingData(data.X, data.Y[:, [leader, output]], data.Yvar[:, :2])
+            pair = Observations.of(data.X, data.Y[:, [leader, output]])
             # Least squares gives the difference's kernel, and that kernel a better slope.
-            fit(_difference(pair, slope), key)
-            hypothesis, found = chosen(memory[key])
-            covariance = (
-                pair.likelihood(space, True).solve_surely(hypothesis, found.theta).covariance
-            )
+            found = selection.rank({key: _difference(pair, slope)})[0][0]
+            covariance = selection.solve(pair, found).covariance
             slope = covariance[0, 1] / covariance[0, 0]
             difference = _difference(pair, slope)
-            model, found = fit(difference, key), chosen(memory[key])[1]
+            found = selection.rank({key: difference})[0][0]
             score = found.score + (found.count - 1) * math.log(difference.spread)
-            if score + math.log(found.count) / 2 + _EVIDENCE < scores[output]:
-                models[output], mixing[output, output] = model, data.spread[output]
+            if score + math.log(found.count) / 2 + _EVIDENCE < own[output].score:
+                models[output] = selection.model(difference, found)
+                mixing[output, output] = data.spread[output]
                 mixing[output, leader] = slope * data.spread[output] / data.spread[leader]
                 continue
         leaders.append(output)
     return None if len(leaders) == len(models) else LinkedGPs(data.X, data.Y, models, mixing)
 
 
-def _difference(pair: TrainingData, slope: Tensor) -> TrainingData:
+def _difference(pair: Observations, slope: Tensor) -> Observations:
     """The second output less `slope` times the first, both divided by their spreads."""
     scaled = pair.Y / pair.spread
     difference = scaled[:, 1:] - slope * scaled[:, :1]
     if difference.std() < _ROUNDING * scaled.abs().max():
         difference = difference.mean().expand_as(difference)
-    return TrainingData(pair.X, difference, pair.Yvar[:, :1])
+    return Observations.of(pair.X, difference)

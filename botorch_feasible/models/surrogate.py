@@ -1,29 +1,27 @@
 """From data to a fitted model."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.base import ProcessModel
-from botorch_feasible.models.extensions import Sheared, Warped, WithOwnEffect
-from botorch_feasible.models.families import KERNELS, ROUGH, ByDistance, Family, make_family
-from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
+from botorch_feasible.inference.kernels import KERNELS, NamedKernel
+from botorch_feasible.inference.kernels.extensions import FullMetric, Warped, WithOwnEffect
+from botorch_feasible.inference.kernels.standard import Stationary
+from botorch_feasible.inference.model import ProcessModel
+from botorch_feasible.models.gp import IndependentGPs
 from botorch_feasible.models.icm import LEAST_PER_OUTPUT, fit_icm, supported_icm
-from botorch_feasible.models.kernels import FamilyKernel
 from botorch_feasible.models.linked import supported_links
 from botorch_feasible.models.lmc import fit_lmc
-from botorch_feasible.models.selection import Memory, choose
-from botorch_feasible.models.training import TrainingData
-from botorch_feasible.numerics.tensors import as_count
-from botorch_feasible.problems import Box, Problem
+from botorch_feasible.models.selection import Selection
+from botorch_feasible.numerics.tensors import as_count, no_autograd
+from botorch_feasible.problems import Box, Observations, Problem
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
 
-# A free metric has a parameter for each pair of design inputs: too many to learn past this.
-_MOST_SHEARED = 8
+# A full metric has a parameter for each pair of design inputs: too many to learn past this.
+_MOST_MIXED = 8
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
@@ -47,7 +45,7 @@ class Surrogate:
         warp: whether the inputs may be bent one by one, or the design's mixed, if BIC favours it.
     """
 
-    kernels: tuple[str, ...] = KERNELS
+    kernels: tuple[str, ...] = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")
     form: Literal["radial", "product"] = "radial"
     method: Literal["reml", "ml"] = "reml"
     outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"
@@ -58,13 +56,13 @@ class Surrogate:
         kernels = (self.kernels,) if isinstance(self.kernels, str) else tuple(self.kernels)
         object.__setattr__(self, "kernels", kernels)
         if not kernels or not set(kernels) <= set(KERNELS):
-            raise ValueError(f"kernels must be some of {KERNELS}, got {kernels}.")
+            raise ValueError(f"kernels must be some of {tuple(KERNELS)}, got {kernels}.")
         as_count(self.terms, "terms")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
 
-    @torch.no_grad()
+    @no_autograd
     def fit(
         self,
         X: Any,
@@ -83,71 +81,52 @@ class Surrogate:
             problem: gives the inputs' ranges and log scales, and which are uncertain.
             warm: an earlier fit on the same inputs and outputs, to start from.
         """
-        data = TrainingData.parse(X, Y, Yvar)
-        space, families = working_space(data.X, problem), self._families(data.X.shape[1], problem)
-        memory: Memory = dict(warm.memory) if warm is not None else {}
-        model = self._fit_all(data, space, families, memory)
-        model.memory = memory
+        starts = {} if warm is None else warm.starts
+        return self.fit_to(Observations.of(X, Y, Yvar).results(), problem, starts)
+
+    def fit_to(
+        self, data: Observations, problem: Problem | None, starts: dict[str, list[float]]
+    ) -> ProcessModel:
+        """`fit`, for checked results and the `starts` of an earlier model."""
+        space = working_space(data.X, problem)
+        selection = Selection(
+            space, self._kernels(space.dim, problem), self.method == "reml", dict(starts)
+        )
+        model = self._model(data, selection)
+        model.starts = selection.starts
         return model
 
-    def _fit_all(
-        self, data: TrainingData, space: Box, families: list[Family], memory: Memory
-    ) -> ProcessModel:
-        def fit(output: TrainingData, key: Hashable) -> InterpolatingGP:
-            return self._fit_one(output, space, families, memory, key)
-
-        count, restricted = data.Y.shape[1], self.method == "reml"
-        if self.outputs == "icm" and count > 1 and data.Yvar.isnan().all():
-            return fit_icm(data, space, families, restricted, memory)
-        models = [fit(data.output(i), i) for i in range(count)]
+    def _model(self, data: Observations, selection: Selection) -> ProcessModel:
+        count, noise_unknown = data.Y.shape[1], bool(data.Yvar.isnan().all())
+        if self.outputs == "icm" and count > 1 and noise_unknown:
+            return fit_icm(data, selection)
+        outputs = {str(i): data.output(i) for i in range(count)}
+        fits = [ranking[0] for ranking in selection.rank(outputs)]
+        models = list(map(selection.model, outputs.values(), fits))
         if count == 1:
             return models[0]
         if self.outputs in ("icm", "lmc"):
             # Known noise breaks an ICM's Kronecker structure, so it is fitted as an LMC.
-            terms = self.terms if self.outputs == "lmc" else 1
-            return fit_lmc(data, space, models, restricted, terms)
+            return fit_lmc(data, selection, models, self.terms if self.outputs == "lmc" else 1)
         coupled: ProcessModel | None = None
-        enough = len(data.X) >= LEAST_PER_OUTPUT * count
-        if self.outputs == "auto" and enough and data.Yvar.isnan().all():
-            coupled = supported_icm(data, space, models, restricted, memory)
-            coupled = coupled or supported_links(data, space, models, fit, memory)
+        if self.outputs == "auto" and len(data) >= LEAST_PER_OUTPUT * count and noise_unknown:
+            coupled = supported_icm(data, selection, models, fits)
+            coupled = coupled or supported_links(data, selection, models, fits)
         return coupled or IndependentGPs(data.X, data.Y, models)
 
-    def _families(self, dim: int, problem: Problem | None) -> list[Family]:
-        split = problem.dim if problem else dim
-        blocks = (1,) * dim if self.form == "product" else tuple(filter(None, (split, dim - split)))
-        families = [make_family(name, blocks) for name in self.kernels]
-        plain = [family for family in families if isinstance(family, ByDistance)]
+    def _kernels(self, dim: int, problem: Problem | None) -> list[NamedKernel]:
+        blocks = (1,) * dim if self.form == "product" else problem.blocks if problem else (dim,)
+        kernels = [KERNELS[name](blocks) for name in self.kernels]
+        plain = [kernel for kernel in kernels if isinstance(kernel, Stationary)]
         if problem and getattr(problem.source, "missed", 0) > 0 and plain:
-            plain = [WithOwnEffect(blocks, family, split) for family in plain]
-            families = list(plain)
+            plain = [WithOwnEffect(blocks, kernel, problem.dim) for kernel in plain]
+            kernels = list(plain)
         if self.warp:
-            smooth = [family for family in plain if family.name not in ROUGH] or plain
-            families += [Warped(blocks, family) for family in smooth]
-        if self.warp and 1 < blocks[0] <= _MOST_SHEARED:
-            radial = [family for family in plain if family.name not in ("matern12", "anova")]
-            families += [Sheared(blocks, family) for family in radial]
-        return families
-
-    def _fit_one(
-        self,
-        data: TrainingData,
-        space: Box,
-        families: list[Family],
-        memory: Memory,
-        output: Hashable,
-    ) -> InterpolatingGP:
-        restricted = self.method == "reml"
-        fitted = data.likelihood(space, restricted, thinned=True)
-        best, memory[output] = choose(fitted, families, memory.get(output, {}))
-        theta = memory[output][best].theta
-        solution = data.likelihood(space, restricted).solve_surely(best, theta)
-        scale = solution.covariance[0, 0] * data.spread[0] ** 2
-        constant = data.centre[0] + solution.constant[0] * data.spread[0]
-        kernel = FamilyKernel(best.family, theta[: len(best.family.parameters)])
-        noisy = best.noisy or bool((data.Yvar > 0).any())
-        moments = (constant, scale, solution.nugget * scale)
-        return InterpolatingGP(data.X, data.Y, kernel, space, moments, noisy)
+            smooth = [kernel for kernel in plain if not KERNELS[kernel.name].rough] or plain
+            kernels += [Warped(blocks, kernel) for kernel in smooth]
+        if self.warp and 1 < blocks[0] <= _MOST_MIXED:
+            kernels += [FullMetric(blocks, k) for k in plain if KERNELS[k.name].radial]
+        return kernels
 
 
 def working_space(X: Tensor, problem: Problem | None) -> Box:

@@ -6,7 +6,8 @@ from torch import Tensor
 
 def squared_distance(x1: Tensor, x2: Tensor) -> Tensor:
     """`... x a x b` squared distances between `... x a x d` and `... x b x d`, in one product."""
-    norm1, norm2 = x1.square().sum(-1, keepdim=True), x2.square().sum(-1, keepdim=True)
+    norm1 = x1.square().sum(-1, keepdim=True)
+    norm2 = norm1 if x2 is x1 else x2.square().sum(-1, keepdim=True)
     left = torch.cat([-2 * x1, norm1, torch.ones_like(norm1)], dim=-1)
     right = torch.cat([x2, torch.ones_like(norm2), norm2], dim=-1)
     return left @ right.mT
@@ -16,6 +17,14 @@ def add_diagonal(matrix: Tensor, diagonal: Tensor | float) -> Tensor:
     result = matrix.clone()
     result.diagonal(dim1=-2, dim2=-1).add_(diagonal)
     return result
+
+
+def upper_triangle(entries: Tensor, size: int, padded: int) -> Tensor:
+    """`... x padded x padded` zeros, with `entries` over the diagonal of the first `size` rows."""
+    rows, columns = torch.triu_indices(size, size, 1, device=entries.device)
+    matrix = entries.new_zeros(*entries.shape[:-1], padded, padded)
+    matrix[..., rows, columns] = entries
+    return matrix
 
 
 def jittered_cholesky(matrix: Tensor, floor: Tensor | float) -> Tensor:
@@ -41,3 +50,14 @@ def sampling_root(covariance: Tensor, floor: Tensor | float) -> Tensor:
     root = jittered_cholesky(covariance, floor)
     variance = covariance.diagonal(dim1=-2, dim2=-1).clamp_min(floor)
     return root * (variance / root.square().sum(-1)).sqrt()[..., None]
+
+
+def leave_one_out(factor: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
+    """Each observation's error when predicted from the others, and its variance (Dubrule, 1983).
+
+    Args:
+        factor: the `... x n x n` Cholesky factor of the observations' covariance.
+        residuals: `... x n x p`, about the prior mean. The variances are `... x n x 1`.
+    """
+    variance = 1 / torch.cholesky_inverse(factor).diagonal(dim1=-2, dim2=-1)[..., None]
+    return torch.cholesky_solve(residuals, factor) * variance, variance

@@ -1,9 +1,9 @@
 """Tensor plumbing: float64 from the start, bounded memory, private random streams."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -11,11 +11,24 @@ from scipy.stats import qmc
 from torch import Tensor
 
 CPU = torch.device("cpu")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Elements per intermediate. On a CPU, larger blocks leave the cache and fault in fresh pages.
 _CPU_BLOCK = 2**17
 # On a GPU, one intermediate may take this share of the memory; a few dozen are alive at once.
 _GPU_MEMORY_SHARE = 1 / 128
+
+
+def no_autograd(function: Callable[P, T]) -> Callable[P, T]:
+    """Runs without gradients, and outside inference mode, whose tensors would spoil any cache."""
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        with torch.inference_mode(False), torch.no_grad():
+            return function(*args, **kwargs)
+
+    return wrapper
 
 
 def as_float64(value: Any, name: str, device: torch.device | None = None) -> Tensor:
@@ -24,7 +37,7 @@ def as_float64(value: Any, name: str, device: torch.device | None = None) -> Ten
     Without `device`, a tensor stays where it is and anything else lands on the CPU.
     """
     if isinstance(value, Tensor) and not value.is_complex():
-        return value.to(dtype=torch.float64, device=device)
+        return value.to(dtype=torch.float64, device=device, copy=value.is_inference())
     try:
         array = np.asarray(value)
         if value is None or array.dtype.kind not in "biufO":

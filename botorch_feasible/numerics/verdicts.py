@@ -11,7 +11,6 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.curves import Curves
 from botorch_feasible.numerics.normal import (
     FAR,
     cdf,
@@ -21,6 +20,7 @@ from botorch_feasible.numerics.normal import (
     log_normal_tails,
 )
 from botorch_feasible.numerics.quadrature import legendre_rule, log_sum, normal_rule
+from botorch_feasible.numerics.splines import Splines
 
 # Nodes per face: time against accuracy, which is about 1e-5 with these.
 _VERDICT_NODES = 16
@@ -91,9 +91,9 @@ class VerdictChange:
         self.log_wrong = torch.where(verdict, outside, inside)
         self.depths, self.sign = depths.sort(-1).values, 2 * verdict.to(depths.dtype) - 1
         # The curves run over the share of the room that is used, in which they are smooth.
-        self._factors = Curves(self._factor, depths.numel() * _VERDICT_NODES, depths.device)
+        self._factors = Splines(self._factor, depths.numel() * _VERDICT_NODES, depths.device)
         if self.is_band:
-            self._edges = Curves(self._edge, len(depths), depths.device)
+            self._edges = Splines(self._edge, len(depths), depths.device)
 
     def __call__(self, explained: Tensor) -> tuple[Tensor, Tensor]:
         """A factor and a logarithm: the drop is factor * exp(logarithm)."""

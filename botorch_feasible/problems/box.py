@@ -8,13 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.tensors import CPU, as_float64, no_autograd
 from botorch_feasible.problems.names import MAX_INPUTS, as_names, check_limit
 
 _FORMS = (
     'bounds must be a dict, as in {"x1": (0, 1), "x2": (5, 9)}, or a 2 x d tensor of lows and '
     "highs, as in torch.tensor([[0., 5.], [1., 9.]])"
 )
+
+# Five significant digits move a value by up to this share of itself, if they are cut off. Fixed
+# decimals move a value near 0 by more, so a share of the box is allowed on top.
+ROUNDING, _ROUNDING_NEAR_ZERO = 1e-4, 1e-5
+# In a narrow box far from 0, points further apart than this share of it are distinct all the same.
+_COARSEST = 5e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,10 @@ class Box:
         origin, width = self._frame
         return (self._straighten(x, columns) - origin[columns]) / width[columns]
 
+    def centred(self, x: Tensor, start: int = 0) -> Tensor:
+        """The same in the cube [-1/2, 1/2], where distances by a matrix product round least."""
+        return self.to_unit(x, start) - 0.5
+
     def from_unit(self, unit: Tensor) -> Tensor:
         """The inverse of `to_unit`. Rounding never takes a point of the cube out of the box."""
         origin, width = self._frame
@@ -90,6 +100,13 @@ class Box:
     def contains(self, x: Tensor) -> Tensor:
         return ((x >= self.bounds[0]) & (x <= self.bounds[1])).all(-1)
 
+    def separation(self, a: Tensor, b: Tensor, coarsest: float = _COARSEST) -> Tensor:
+        """`n x m` largest gaps between two lists of points: at most 1 for the same one, rounded."""
+        width = self._frame[1]
+        size = self.bounds.abs().amax(0).masked_fill(self._is_log, 1.0)
+        unit = (ROUNDING * size / width + _ROUNDING_NEAR_ZERO).clamp(max=coarsest)
+        return torch.cdist(self.to_unit(a) / unit, self.to_unit(b) / unit, p=torch.inf)
+
     def _straighten(self, x: Tensor, columns: slice) -> Tensor:
         if not self.logged:
             return x
@@ -97,10 +114,12 @@ class Box:
         return torch.where(is_log, torch.where(is_log, x, 1.0).log(), x)
 
     @cached_property
+    @no_autograd
     def _is_log(self) -> Tensor:
         return torch.tensor([i in self.logged for i in range(self.dim)], device=self.bounds.device)
 
     @cached_property
+    @no_autograd
     def _frame(self) -> tuple[Tensor, Tensor]:
         low, high = self._straighten(self.bounds, slice(None))
         return low, high - low

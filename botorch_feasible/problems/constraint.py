@@ -24,7 +24,8 @@ class Constraint:
         self.sample(1, Stream(CPU, 0))
 
     def __call__(self, designs: Tensor) -> Tensor:
-        rows = designs.detach().cpu().reshape(-1, designs.shape[-1]).clone()
+        """Of `... x d` designs; any further columns are uncertain inputs, which it ignores."""
+        rows = designs.detach().cpu().reshape(-1, designs.shape[-1])[:, : self._space.dim].clone()
         verdict = np.asarray(self._function(rows))
         if verdict.shape != (len(rows),):
             raise ValueError(
@@ -39,15 +40,15 @@ class Constraint:
         allowed = torch.as_tensor(verdict.astype(bool), device=designs.device)
         return allowed.reshape(designs.shape[:-1])
 
-    def sample(self, size: int, stream: Stream) -> tuple[Tensor, float]:
+    def sample(self, size: int, stream: Stream, dim: int = 0) -> tuple[Tensor, float]:
         """`size` allowed points of the unit cube, and the share of the cube that is allowed.
 
-        Points repeat if that share is too small to find so many.
+        Points repeat if that share is too small to find so many. The cube may have a larger `dim`.
         """
         space, trials = self._space.to(stream.device), max(size, 256)
         while True:
-            unit = stream.sobol(trials, space.dim)
-            unit = unit[self(space.from_unit(unit))]
+            unit = stream.sobol(trials, dim or space.dim)
+            unit = unit[self(space.from_unit(unit[:, : space.dim]))]
             if len(unit) >= size or trials >= _MOST_TRIALS:
                 break
             trials = min(_MOST_TRIALS, trials * 4)

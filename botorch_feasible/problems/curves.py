@@ -19,6 +19,7 @@ from botorch_feasible.numerics.tensors import (
     as_points,
     in_chunks,
 )
+from botorch_feasible.problems.box import ROUNDING
 from botorch_feasible.problems.names import MAX_INPUTS, MAX_SCENARIOS, check_limit, check_shapes
 from botorch_feasible.problems.scenarios import Listed, as_weights
 
@@ -34,9 +35,7 @@ _FULL_SVD = 256
 _OVERSAMPLING, _POWER_ITERATIONS = 24, 4
 # Coordinates this close, as a share of their range, tie; and the nudge that then parts them.
 _TIE, _NUDGE = 1e-8, 1e-5
-# A told curve this close to a listed one, relative to its size, is that one written in 5 digits.
-_ROUNDING = 1e-4
-# Curves with a large offset are all that close, so it must also be within this share of the range.
+# Curves with a large offset all round alike, so one must also be within this share of the range.
 _ROUNDING_REACH = 1e-2
 
 
@@ -113,7 +112,7 @@ class Curves(Listed):
             index = self.nearest(coordinates)
             twins = self._values[index].unflatten(1, (-1, self.value_shape[-1]))
             gap = (rows.reshape(twins.shape) - twins).abs().amax(-1)
-            listed = (gap <= _ROUNDING * twins.abs().amax(-1)).all(-1, keepdim=True)
+            listed = (gap <= ROUNDING * twins.abs().amax(-1)).all(-1, keepdim=True)
             stored = self._coordinates[index]
             listed &= (coordinates - stored).norm(dim=-1, keepdim=True) <= reach
             return torch.where(listed, stored, coordinates)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -40,7 +41,7 @@ class Region:
     def upper(self) -> Tensor:
         return as_float64([high for _, high in self.limits], "high", CPU)
 
-    @property
+    @cached_property
     def faces(self) -> list[tuple[int, float, float]]:
         """(output, sign, threshold) of each finite limit; the box is sign (y - threshold) <= 0."""
         return [
@@ -49,6 +50,20 @@ class Region:
             for sign, threshold in zip((-1.0, 1.0), limits, strict=True)
             if math.isfinite(threshold)
         ]
+
+    @property
+    def limited(self) -> list[int]:
+        """The outputs that have a limit."""
+        return sorted({output for output, _, _ in self.faces})
+
+    @property
+    def has_band(self) -> bool:
+        """Whether some output is limited on both sides."""
+        return len(self.faces) > len(self.limited)
+
+    def excesses(self, y: Tensor) -> list[Tensor]:
+        """For each face, by how much `... x p` outputs pass it."""
+        return [y[..., i] - c if sign > 0 else c - y[..., i] for i, sign, c in self.faces]
 
     def __invert__(self) -> "Region":
         return replace(self, complement=not self.complement)

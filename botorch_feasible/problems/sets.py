@@ -70,6 +70,11 @@ class Problem(Immutable):
         return self.space.dim
 
     @property
+    def blocks(self) -> tuple[int, ...]:
+        """How many of a model's inputs are the design's and, if any are, how many uncertain."""
+        return tuple(filter(None, (self.dim, self.input_space.dim - self.dim)))
+
+    @property
     def n_outputs(self) -> int:
         return self.feasible.n_outputs
 
@@ -94,12 +99,18 @@ class Problem(Immutable):
         return self.names + (self.source.value_names if self.source is not None else ())
 
     @property
-    def row_scale(self) -> Tensor:
-        """A typical range for each column of a user's row; on a log scale, its least value."""
-        rows = self.decode(self.input_bounds)
-        scale = torch.maximum((rows[1] - rows[0]).abs(), rows.abs().amin(0) * 1e-3)
-        scale[list(self.space.logged)] = rows[0, list(self.space.logged)]
-        return torch.where(scale > 0, scale, 1.0)
+    def specification(self) -> str:
+        """In words, such as "mass <= 3 and life >= 40"."""
+        return (" or " if self.feasible.complement else " and ").join(self.face_labels)
+
+    @property
+    def face_labels(self) -> list[str]:
+        """Each face as the inequality that a good design meets there."""
+        region, names = self.feasible, self.output_names
+        return [
+            f"{names[output]} {'<=' if (sign > 0) != region.complement else '>='} {limit:g}"
+            for output, sign, limit in region.faces
+        ]
 
     def check_rows(self, X: Any, name: str = "X") -> Tensor:
         """The user's rows as a finite `n x width` CPU tensor, or an error that names the fault.
@@ -163,14 +174,27 @@ class Problem(Immutable):
         return self._feasible_set(self.space)
 
     def _feasible_set(self, box: Box) -> "FeasibleSet":
-        constraint, dim = self.constraint, self.dim
-        return FeasibleSet(
-            dict(zip(box.names, box.bounds.T, strict=True)),
-            self.feasible,
-            output_names=self.output_names,
-            log_scale=[box.names[j] for j in box.logged],
-            constraint=None if constraint is None else lambda U: constraint(U[:, :dim]),
-        )
+        if isinstance(self, FeasibleSet):
+            return self
+        other = FeasibleSet.__new__(FeasibleSet)
+        other._set(space=box, input_space=box, feasible=self.feasible)
+        other._set(output_names=self.output_names, constraint=self.constraint)
+        return other
+
+    def combine(self, designs: Tensor, values: Tensor) -> Tensor:
+        """A model's inputs, from nominal designs and the values of nodes, if there are any."""
+        return designs if self.uncertainty is None else self.uncertainty.combine(designs, values)
+
+    def only(self, output: int | str | None) -> Self:
+        """The set of one output's limits alone, by its index or name; with None, this one."""
+        if output is None:
+            return self
+        if isinstance(output, str):
+            if output not in self.output_names:
+                raise ValueError(f"output must be one of {self.output_names}, got {output!r}.")
+            output = self.output_names.index(output)
+        region = self.feasible.only(output)
+        return self if region == self.feasible else self.with_feasible(region)
 
     def with_feasible(self, feasible: Region) -> Self:
         """The same inputs, with another region."""
@@ -223,6 +247,19 @@ class QuantileSet(Problem):
             raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
         self._add_uncertainty(uncertain, self.alpha)
 
+    def with_alpha(self, alpha: float) -> Self:
+        """The same inputs and limits, with another failure probability."""
+        other = copy.copy(self)
+        other._set(
+            alpha=alpha, uncertainty=Uncertainty(self.uncertainty.sources, self.space, alpha)
+        )
+        return other
+
+    @property
+    def specification(self) -> str:
+        chance = f"with probability at least {100 * (1 - self.alpha):.10g}%"
+        return f"{super().specification}, {chance if self.alpha else 'in the worst case'}"
+
 
 class MeanSet(Problem):
     """The designs that are good on average: {x : E f(x, S) in feasible}.
@@ -238,3 +275,7 @@ class MeanSet(Problem):
     def __init__(self, bounds: Any, uncertain: Any, feasible: Region, **options: Any) -> None:
         super().__init__(bounds, feasible, **options)
         self._add_uncertainty(uncertain, None)
+
+    @property
+    def specification(self) -> str:
+        return f"{super().specification}, on average"

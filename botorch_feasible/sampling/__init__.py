@@ -1,7 +1,7 @@
-"""Space-filling designs, and subset simulation with its walks."""
+"""Space-filling designs, subset simulation with its walks, and importance sampling."""
 
-from botorch_feasible.sampling.cloud import Cloud, locate
 from botorch_feasible.sampling.designs import farthest, maximin_latin_hypercube
-from botorch_feasible.sampling.doubt import Survey, survey
+from botorch_feasible.sampling.importance import locate
+from botorch_feasible.sampling.weighted import WeightedSample
 
-__all__ = ["Cloud", "Survey", "farthest", "locate", "maximin_latin_hypercube", "survey"]
+__all__ = ["WeightedSample", "farthest", "locate", "maximin_latin_hypercube"]

@@ -1,4 +1,4 @@
-"""Residual resampling, and a random walk that stays where a score is under a level.
+"""Residual resampling, and a random walk that stays where a score is under a threshold.
 
 The walk runs on the normal scores of the unit cube. There a set that is squeezed into a corner
 is about as round as any other, and no move leaves the cube. Most moves are autoregressive steps
@@ -78,16 +78,16 @@ def _times(matrices: Tensor, rows: Tensor) -> Tensor:
 
 
 class Walk:
-    """A constrained walk in the unit cube, which keeps its step from one level to the next."""
+    """A constrained walk in the unit cube, which keeps its step from one stage to the next."""
 
     def __init__(self, score: Score, stream: Stream) -> None:
         self.score, self.stream = score, stream
         self._log_steps = torch.tensor([0.0, -0.7], dtype=torch.float64, device=stream.device)
 
     def move(
-        self, points: Tensor, scores: Tensor, level: Tensor | float, moves: int
+        self, points: Tensor, scores: Tensor, threshold: Tensor | float, moves: int
     ) -> tuple[Tensor, Tensor]:
-        """`N x d` particles and their scores, after `moves` steps within score <= `level`."""
+        """`N x d` particles and their scores, after `moves` steps within score <= `threshold`."""
         (count, dim), stream = points.shape, self.stream
         z = torch.special.ndtri(points).clamp(-_EDGE, _EDGE)
         centre, root, inverse = _fit_to_others(z)
@@ -110,7 +110,7 @@ class Walk:
             odds = z.square() - moved.square() + fitted * (proposed.square() - white.square())
             proposals = torch.special.ndtr(moved)
             values = self.score(proposals)
-            accepted = ((values <= level) & (odds.sum(-1) > bar))[:, None]
+            accepted = ((values <= threshold) & (odds.sum(-1) > bar))[:, None]
             z, white = moved.where(accepted, z), proposed.where(accepted, white)
             points, scores = proposals.where(accepted, points), values.where(accepted[:, 0], scores)
             used = torch.cat([fitted, ~fitted & (kind >= _JUMPS)], dim=1).double()
@@ -119,8 +119,8 @@ class Walk:
         return points, scores
 
     def renew(
-        self, points: Tensor, scores: Tensor, level: Tensor | float, size: int, moves: int
+        self, points: Tensor, scores: Tensor, threshold: Tensor | float, size: int, moves: int
     ) -> tuple[Tensor, Tensor]:
-        """`size` particles under `level`, from those that are: resampled, then moved."""
-        index = residual_resample((scores <= level).double(), size, self.stream).sort()[0]
-        return self.move(points[index], scores[index], level, moves)
+        """`size` particles under `threshold`, from those that are: resampled, then moved."""
+        index = residual_resample((scores <= threshold).double(), size, self.stream).sort()[0]
+        return self.move(points[index], scores[index], threshold, moves)

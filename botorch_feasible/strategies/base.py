@@ -1,4 +1,4 @@
-"""What every strategy does: the initial design first, and learning where calls fail."""
+"""What every strategy does: the initial design first, and learning where calls crash."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.training import TrainingData
-from botorch_feasible.problems import Problem
-from botorch_feasible.strategies.failures import probe_failures
+from botorch_feasible.numerics.tensors import as_float64
+from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.strategies.crashes import probe_crashes
 from botorch_feasible.strategies.filling import fill, random_inputs
 from botorch_feasible.strategies.step import Step
 
@@ -32,21 +32,25 @@ class Strategy(ABC):
         """The default size of the initial design."""
         return _PER_INPUT * problem.input_space.dim + _EXTRA_INITIAL
 
-    def training(self, problem: Problem, data: TrainingData) -> tuple[Problem, TrainingData]:
+    def training(self, problem: Problem, data: Observations) -> tuple[Problem, Observations]:
         """What the model is fitted to, given the successful calls, and its problem."""
         return problem, data
 
     def ask(self, step: Step, q: int) -> Tensor:
         """`q x D` model inputs: what is left of the initial design, then chosen points."""
-        results = int(step.outputs.isfinite().all(-1).sum())
+        results = int((~step.observations.crashed).sum())
         enough = enough_results(step.problem, step.n_initial)
         left = q if results < enough else min(q, max(0, step.n_initial - len(step.taken)))
-        first = fill(step.problem, step.taken, left, step.n_initial, step.seed, step.stream)
-        if left < q and results < len(step.outputs):
-            first = torch.cat([first, probe_failures(step.adding(first), q - left)])
+        first = fill(step, left)
+        if left < q and results < len(step.observations):
+            first = torch.cat([first, probe_crashes(step.adding(first), q - left)])
         if len(first) == q:
             return first
-        return torch.cat([first, self.choose(step.adding(first), q - len(first))])
+        shape = q - len(first), first.shape[1]
+        chosen = as_float64(self.choose(step.adding(first), shape[0]), "The choice", first.device)
+        if chosen.shape != shape:
+            raise ValueError(f"choose must return the shape {shape}, got {tuple(chosen.shape)}.")
+        return torch.cat([first, chosen])
 
     @abstractmethod
     def choose(self, step: Step, q: int) -> Tensor:
@@ -64,6 +68,4 @@ class SpaceFilling(Strategy):
     random: bool = False
 
     def choose(self, step: Step, q: int) -> Tensor:
-        if self.random:
-            return random_inputs(step.problem, q, step.stream)
-        return fill(step.problem, step.taken, q, step.n_initial, step.seed, step.stream)
+        return random_inputs(step.problem, q, step.stream) if self.random else fill(step, q)

@@ -12,7 +12,7 @@ from torch import Tensor
 from botorch_feasible.acquisition import LogExpectedFeasibility
 from botorch_feasible.acquisition.base import as_scale
 from botorch_feasible.strategies.base import Strategy
-from botorch_feasible.strategies.criteria import Pointwise, boundaries, joint_belief
+from botorch_feasible.strategies.criteria import Pointwise, boundaries, joint_posterior
 from botorch_feasible.strategies.search import Objective, Search, objective_of
 from botorch_feasible.strategies.step import Step
 
@@ -33,7 +33,7 @@ class AlternatingBichon(_Bichon):
     """
 
     def choose(self, step: Step, q: int) -> Tensor:
-        outputs = step.learn().belief.outputs
+        outputs = step.posterior.outputs
         for _ in range(q):
             output = outputs[(len(step.taken) + 1) % len(outputs)]
             turn = Pointwise(LogExpectedFeasibility, kappa=self.kappa, output=output)
@@ -51,21 +51,21 @@ class ParetoBichon(_Bichon):
     """
 
     def choose(self, step: Step, q: int) -> Tensor:
-        belief, model = joint_belief(step), step.learn().model
+        posterior = joint_posterior(step)
         criteria = [
-            objective_of(LogExpectedFeasibility(model, belief.problem, self.kappa, output=output))
-            for output in belief.outputs
+            objective_of(LogExpectedFeasibility(step.model, posterior, self.kappa, output=output))
+            for output in posterior.outputs
         ]
-        doubtful = boundaries(step, belief)
+        doubtful = boundaries(step, posterior)
         for _ in range(q):
-            search = Search(step, belief)
+            search = Search(step, posterior)
             best = [
                 search.batch(criterion, search.candidates(own), 1)
                 for criterion, own in zip(criteria, doubtful, strict=True)
             ]
             pairs = zip(criteria, best, strict=True)
             ideal = torch.cat([criterion(point, step.pending) for criterion, point in pairs])
-            nearness = partial(_nearness, criteria, ideal, belief.kriging.spread)
+            nearness = partial(_nearness, criteria, ideal, posterior.kriging.spread)
             candidates = search.candidates(torch.cat(best + doubtful))
             step = step.adding(search.batch(nearness, candidates, 1))
         return step.pending[-q:]

@@ -9,35 +9,26 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.acquisition import (
-    LookAheadCriterion,
-    PointwiseCriterion,
-    qLogBernoulliSUR,
-    qLogMEEM,
-    qLogMisclassificationSUR,
-    qLogQuantileSUR,
-    qLogVolumeSUR,
-)
+from botorch_feasible.acquisition import LookAheadCriterion, PointwiseCriterion, qLogBernoulliSUR
 from botorch_feasible.acquisition.base import Criterion
-from botorch_feasible.inference import Belief
 from botorch_feasible.models import Surrogate
 from botorch_feasible.numerics.tensors import CPU, Stream
-from botorch_feasible.problems import Problem, QuantileSet
-from botorch_feasible.sampling import Survey, survey
-from botorch_feasible.sampling.doubt import PARTICLES, room, thinned
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.integration import (
+    PARTICLES,
+    SURELY_EMPTY,
+    integration_points,
+)
+from botorch_feasible.problems import Problem
 from botorch_feasible.strategies.base import Strategy
 from botorch_feasible.strategies.filling import fill
 from botorch_feasible.strategies.search import Search, objective_of
-from botorch_feasible.strategies.step import SURELY_EMPTY, Step
+from botorch_feasible.strategies.step import Step
 
 # Arguments of a criterion that change at every step, so that the strategy gives them.
 _SUPPLIED = ("model", "problem", "points", "weights", "X_pending")
-# Designs over which a costly criterion is summed: time against noise in its choice.
-_COSTLY_POINTS = 64
 # Under this expected error, a missed component is a larger risk than the known boundary.
 _SETTLED = 1e-4
-# Beyond so many standard deviations from the boundary, a design is sure.
-_SURE = 3.0
 # The least number of designs sought on each output's boundary, when several share the particles.
 _PER_OUTPUT = 48
 
@@ -49,7 +40,7 @@ class CriterionStrategy(Strategy):
     criterion: type[Criterion]
     options: dict[str, Any] = field(hash=False)
     joint: bool
-    _family: ClassVar[type[Criterion]]
+    _kind: ClassVar[type[Criterion]]
 
     def __init__(self, criterion: Callable[..., Criterion], joint: bool, **options: Any) -> None:
         if isinstance(criterion, partial) and not criterion.args:
@@ -59,7 +50,7 @@ class CriterionStrategy(Strategy):
                 "criterion must be a class from botorch_feasible.acquisition, with its options as "
                 f"further keywords; got {criterion!r}."
             )
-        if not issubclass(criterion, self._family):
+        if not issubclass(criterion, self._kind):
             other = "LookAhead" if issubclass(criterion, LookAheadCriterion) else "Pointwise"
             raise TypeError(f"criterion {criterion.__name__} is one for the strategy {other}.")
         if supplied := [name for name in options if name in _SUPPLIED]:
@@ -69,7 +60,7 @@ class CriterionStrategy(Strategy):
         vars(self).update(criterion=criterion, options=dict(sorted(options.items())), joint=joint)
 
     def __repr__(self) -> str:
-        options = {"joint": True} if self.joint and self._family is LookAheadCriterion else {}
+        options = {"joint": True} if self.joint and self._kind is LookAheadCriterion else {}
         settings = "".join(f", {key}={value!r}" for key, value in (options | self.options).items())
         return f"{type(self).__name__}({self.criterion.__name__}{settings})"
 
@@ -82,10 +73,10 @@ class CriterionStrategy(Strategy):
         surrogate = Surrogate(kernels=("rbf",), outputs="independent")
         model = surrogate.fit(inputs, stream.normal(4, outputs), problem=problem)
         target = problem.joint() if self.joint else problem
-        points = {"points": target.bounds} if self._family is LookAheadCriterion else {}
+        points = {"points": target.bounds} if self._kind is LookAheadCriterion else {}
         self.build(model, target, **points)
 
-    def build(self, model: Model, problem: Problem, **arguments: Any) -> Criterion:
+    def build(self, model: Model, problem: Problem | SetPosterior, **arguments: Any) -> Any:
         """The criterion, with its options."""
         return self.criterion(model, problem, **arguments, **self.options)
 
@@ -99,7 +90,7 @@ class LookAhead(CriterionStrategy):
         options: for the criterion, as in `LookAhead(qLogBichonSUR, kappa=2)`.
     """
 
-    _family = LookAheadCriterion
+    _kind = LookAheadCriterion
 
     def __init__(
         self,
@@ -110,54 +101,16 @@ class LookAhead(CriterionStrategy):
         super().__init__(criterion, joint, **options)
 
     def choose(self, step: Step, q: int) -> Tensor:
-        belief, found = target_of(step, self.joint, self.options.get("output"))
-        points, weights = found.points, found.weights
-        if getattr(self.criterion, "whole_box", False):
-            points, weights = _whole_box(belief, found, step.stream)
+        posterior = joint_posterior(step) if self.joint else step.posterior
+        posterior = posterior.only(self.options.get("output"))
         # Once the model has nothing left to ask, every other point fills the box: a component
         # that left no trace in the data can only be found so.
-        idle = found.error < _SETTLED or found.evidence > SURELY_EMPTY
-        count = (q + len(step.taken) % 2) // 2 if idle else 0
-        filling = fill(step.problem, step.taken, count, step.n_initial, step.seed, step.stream)
-        if count == q:
+        idle = posterior.rough_error < _SETTLED or posterior.points.evidence > SURELY_EMPTY
+        filling = fill(step, (q + len(step.taken) % 2) // 2 if idle else 0)
+        if len(filling) == q:
             return filling
-        chosen = self.choose_for(
-            step.adding(filling), q - count, belief, points, weights, found.points
-        )
-        return torch.cat([filling, chosen])
-
-    def choose_for(
-        self, step: Step, q: int, belief: Belief, points: Tensor, weights: Tensor, doubtful: Tensor
-    ) -> Tensor:
-        """`q x D` inputs that teach most about weighted `points`, sought near the `doubtful`."""
-        knowledge, problem = step.learn(), belief.problem
-        if knowledge.gate is not None and not (self.joint and knowledge.problem.uncertainty):
-            weights = weights * knowledge.gate.probability(points).clamp_min(1e-12)
-        search, cheap = Search(step, belief), self._stand_in(problem)
-        candidates = search.candidates(doubtful)
-        if cheap is None:
-            criterion = self.build(knowledge.model, problem, points=points, weights=weights)
-            if (rough := criterion.stand_in()) is None:
-                return search.batch(objective_of(criterion), candidates, q, jointly=True)
-            screen = objective_of(rough)
-            return search.batch(
-                objective_of(criterion), candidates, q, screen=screen, polish=screen
-            )
-        screen = objective_of(cheap(knowledge.model, problem, points, weights))
-        points, weights = most_doubtful(belief, points, weights, _COSTLY_POINTS, step.stream)
-        costly = objective_of(self.build(knowledge.model, problem, points=points, weights=weights))
-        return search.batch(costly, candidates, q, screen=screen, polish=screen)
-
-    def _stand_in(self, problem: Problem) -> Callable[..., Criterion] | None:
-        """A cheap criterion that ranks candidates much as this one does, if this one is costly."""
-        if issubclass(self.criterion, qLogQuantileSUR):
-            return qLogMisclassificationSUR
-        if issubclass(self.criterion, qLogVolumeSUR):
-            return qLogBernoulliSUR
-        exact = issubclass(self.criterion, qLogMEEM) and self.options.get("exact", True)
-        return (
-            partial(qLogMEEM, exact=False) if exact and isinstance(problem, QuantileSet) else None
-        )
+        criterion = self.build(step.model, posterior)
+        return torch.cat([filling, maximise(step.adding(filling), criterion, q - len(filling))])
 
 
 class Pointwise(CriterionStrategy):
@@ -170,65 +123,48 @@ class Pointwise(CriterionStrategy):
         options: for the criterion, as in `Pointwise(LogExpectedFeasibility, kappa=2)`.
     """
 
-    _family = PointwiseCriterion
+    _kind = PointwiseCriterion
 
     def __init__(self, criterion: Callable[..., Criterion], **options: Any) -> None:
         super().__init__(criterion, joint=True, **options)
 
     def choose(self, step: Step, q: int) -> Tensor:
-        belief = joint_belief(step, self.options.get("output"))
-        criterion = self.build(step.learn().model, belief.problem)
-        search = Search(step, belief)
-        candidates = search.candidates(torch.cat(boundaries(step, belief)))
-        return search.batch(objective_of(criterion), candidates, q)
+        posterior = joint_posterior(step).only(self.options.get("output"))
+        doubtful = torch.cat(boundaries(step, posterior))
+        return maximise(step, self.build(step.model, posterior), q, doubtful)
 
 
-def joint_belief(step: Step, output: int | str | None = None) -> Belief:
-    """The belief about the feasible set in the box of all that the model sees."""
-    knowledge = step.learn()
-    if knowledge.problem.uncertainty is None and output is None:
-        return knowledge.belief
-    return Belief.of(knowledge.model, knowledge.problem.joint(), output)
+def maximise(step: Step, criterion: Criterion, q: int, doubtful: Tensor | None = None) -> Tensor:
+    """The `q x D` new inputs that a criterion values most, given those that are pending.
+
+    Args:
+        doubtful: designs near which to look most; by default, the integration points.
+    """
+    search, rough = Search(step, criterion.target), criterion.stand_in()
+    candidates = search.candidates(
+        criterion.target.points.designs if doubtful is None else doubtful
+    )
+    if not isinstance(criterion, LookAheadCriterion) or rough is None:
+        return search.batch(
+            objective_of(criterion),
+            candidates,
+            q,
+            together=isinstance(criterion, LookAheadCriterion),
+        )
+    return search.batch(
+        objective_of(criterion.thinned(step.stream)), candidates, q, objective_of(rough)
+    )
 
 
-def target_of(step: Step, joint: bool, output: int | str | None) -> tuple[Belief, Survey]:
-    """The belief that a criterion works on, and where it is in doubt."""
-    knowledge = step.learn()
-    belief = knowledge.belief
-    if joint:
-        belief = joint_belief(step, output)
-    elif output is not None:
-        belief = Belief.of(knowledge.model, knowledge.problem, output)
-    return belief, knowledge.survey if belief is knowledge.belief else survey(belief, step.stream)
+def joint_posterior(step: Step) -> SetPosterior:
+    """Of the feasible set in the box of all that the model sees."""
+    return step.posterior.about(step.posterior.problem.joint())
 
 
-def boundaries(step: Step, belief: Belief) -> list[Tensor]:
+def boundaries(step: Step, posterior: SetPosterior) -> list[Tensor]:
     """For each output that has a limit, designs at which it is in doubt whether that is met."""
-    model, size = step.learn().model, max(_PER_OUTPUT, PARTICLES // len(belief.outputs))
-    if belief is step.learn().belief and len(belief.outputs) == 1:
-        return [step.learn().survey.points]
-    each = (Belief.of(model, belief.problem, output) for output in belief.outputs)
-    return [survey(own, step.stream, size).points for own in each]
-
-
-def most_doubtful(
-    belief: Belief, points: Tensor, weights: Tensor, size: int, stream: Stream
-) -> tuple[Tensor, Tensor]:
-    """About `size` of the weighted points, drawn by their doubt, and the weights they then have."""
-    log_doubt = weights.log() + sum(belief.margin(points).log_probability())
-    kept, multiplicity = thinned(log_doubt.softmax(0) + 1e-200, size * room(belief.device), stream)
-    return points[kept], weights[kept] * multiplicity
-
-
-def _whole_box(belief: Belief, found: Survey, stream: Stream) -> tuple[Tensor, Tensor]:
-    """The designs in doubt, and as many again that stand for all the others."""
-    doubtful, sure = (
-        belief.interval(points, _SURE).sign().prod(-1) == side
-        for points, side in ((found.points, -1), (found.box_points, 1))
-    )
-    points, weights = found.box_points[sure], found.box_weights[sure]
-    kept, multiplicity = thinned(weights, len(found.points), stream)
-    return (
-        torch.cat([found.points[doubtful], points[kept]]),
-        torch.cat([found.weights[doubtful], weights[kept] * multiplicity]),
-    )
+    if len(posterior.outputs) == 1:
+        return [posterior.points.designs]
+    size = max(_PER_OUTPUT, PARTICLES // len(posterior.outputs))
+    each = map(posterior.only, posterior.outputs)
+    return [integration_points(own, step.stream, size).designs for own in each]

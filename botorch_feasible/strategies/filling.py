@@ -8,11 +8,10 @@ from torch import Tensor
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.problems import Problem
 from botorch_feasible.sampling import farthest, maximin_latin_hypercube
+from botorch_feasible.strategies.step import Step
 
 # Spare points per point wanted, among which the farthest are taken.
 _SPARES = 16
-# Two inputs nearer than this, in the unit cube, are the same one, perhaps rounded on the way.
-_SAME = 1e-3
 
 
 @lru_cache(maxsize=8)
@@ -43,25 +42,21 @@ def random_inputs(problem: Problem, count: int, stream: Stream) -> Tensor:
     return _inputs(problem, unit)
 
 
-def fill(
-    problem: Problem, taken: Tensor, count: int, size: int, seed: int, stream: Stream
-) -> Tensor:
-    """`count` model inputs far from those `taken`.
-
-    They come from the study's Latin hypercube of `size` points for as long as it has unused ones.
-    """
+def fill(step: Step, count: int) -> Tensor:
+    """`count` model inputs far from those taken: first the study's Latin hypercube, then others."""
+    problem, taken = step.problem, step.taken
     if count == 0:
         return taken[:0]
-    to_unit = problem.input_space.to(taken.device).to_unit
-    hypercube = _hypercube(size, problem.dim + _extra_dim(problem), seed)
-    unused = _inputs(problem, hypercube.to(taken.device))
+    space = problem.input_space.to(taken.device)
+    hypercube = _hypercube(step.n_initial, problem.dim + _extra_dim(problem), step.seed)
+    unused, to_unit = _inputs(problem, hypercube.to(taken.device)), space.to_unit
     if len(taken) and len(unused):
-        unused = unused[torch.cdist(to_unit(unused), to_unit(taken)).amin(-1) > _SAME]
+        unused = unused[space.separation(unused, taken).amin(-1) > 1]
     chosen = unused
     if len(unused) > count:
         chosen = unused[farthest(to_unit(unused), to_unit(taken), count)]
     if missing := count - len(chosen):
-        spares = random_inputs(problem, _SPARES * max(missing, 4), stream)
+        spares = random_inputs(problem, _SPARES * max(missing, 4), step.stream)
         before = to_unit(torch.cat([taken, chosen]))
         chosen = torch.cat([chosen, spares[farthest(to_unit(spares), before, missing)]])
     return chosen

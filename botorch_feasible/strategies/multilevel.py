@@ -11,20 +11,21 @@ an earlier model's mistake.
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import torch
 from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.acquisition import qLogMEEM
-from botorch_feasible.inference import Belief, QuantileBelief
 from botorch_feasible.numerics.tensors import as_number, in_chunks
+from botorch_feasible.posterior import QuantilePosterior, SetPosterior
+from botorch_feasible.posterior.integration import PARTICLES, allowed_start, on_cube, room
 from botorch_feasible.problems import Problem, QuantileSet
-from botorch_feasible.sampling.doubt import PARTICLES, allowed_start, on_cube, room
-from botorch_feasible.sampling.subset import KEPT, descend
+from botorch_feasible.sampling.subset import KEPT, subset_simulation
 from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.strategies.base import Strategy
-from botorch_feasible.strategies.criteria import LookAhead, most_doubtful
+from botorch_feasible.strategies.criteria import LookAhead, maximise
 from botorch_feasible.strategies.step import Step
 
 # A set is known when the expected misclassified volume is under this share of its own.
@@ -68,14 +69,13 @@ class MultilevelMEEM(Strategy):
         while (known := ladder.is_known()) and ladder.go_on():
             pass
         step.memory["levels"] = ladder.levels
-        meem = LookAhead(qLogMEEM)
         if known or not ladder.levels:
             # Few particles are still in doubt, so designs are sought in the band that is.
-            return meem.choose(step, q)
+            return LookAhead(qLogMEEM).choose(step, q)
         target, points = ladder.target(), ladder.designs
-        weights = torch.ones_like(points[:, 0]) / len(points)
-        doubtful = most_doubtful(target, points, weights, PARTICLES // 2, step.stream)[0]
-        return meem.choose_for(step, q, target, points, weights, doubtful)
+        runs = target.hidden.probability(points) if target.hidden else torch.ones_like(points[:, 0])
+        criterion = qLogMEEM(step.model, target, points, runs.clamp_min(1e-12) / len(points))
+        return maximise(step, criterion, q, criterion.thinned(step.stream, PARTICLES // 2).points)
 
 
 class _Ladder:
@@ -84,21 +84,21 @@ class _Ladder:
     particles: Tensor
 
     def __init__(self, step: Step, optimism: float) -> None:
-        self.knowledge, self.stream, self.optimism = step.learn(), step.stream, optimism
-        assert isinstance(self.knowledge.belief, QuantileBelief)
-        self.belief, self.levels = self.knowledge.belief, list(step.memory.get("levels", []))
-        self.size = PARTICLES * room(self.belief.device)
-        self.walk = Walk(on_cube(self.belief, partial(self._optimistic, _REACH)), self.stream)
+        self.whole, self.stream, self.optimism = step.posterior, step.stream, optimism
+        self.posterior = cast(QuantilePosterior, self.whole.limits)
+        self.levels = list(step.memory.get("levels", []))
+        self.size = PARTICLES * room(self.posterior.device)
+        self.walk = Walk(on_cube(self.posterior, partial(self._optimistic, _REACH)), self.stream)
 
     @property
     def designs(self) -> Tensor:
-        return self.belief.space.from_unit(self.particles)
+        return self.posterior.space.from_unit(self.particles)
 
     def go_back(self) -> None:
         """Places the particles, after giving up the levels that too few of them would reach."""
         while True:
             self._place(self.levels[-2] if len(self.levels) > 1 else math.inf)
-            lowest = float(self.belief.value(self.designs).quantile(_ALIVE))
+            lowest = float(self.posterior.value(self.designs).quantile(_ALIVE))
             if not self.levels or self.levels[-1] >= lowest:
                 return
             self.levels = [level for level in self.levels if level >= lowest]
@@ -110,7 +110,7 @@ class _Ladder:
             return False
         if self.levels:
             self._move(last)
-        values = self.belief.value(self.designs)
+        values = self.posterior.value(self.designs)
         if not (values < last).any():
             return False
         # Weights of 0 and 1 have an effective sample size equal to the share of ones.
@@ -121,34 +121,35 @@ class _Ladder:
         """Whether the last set is known well enough; before the first, that is the whole box."""
         if not self.levels:
             return True
-        margin, designs = self.belief.margin(self.designs), self.designs
+        margin, designs = self.posterior.margin(self.designs), self.designs
         gaps = margin.mean[:, 0] - self.levels[-1]
         wrong = torch.special.ndtr(-gaps.abs() / margin.sd[:, 0])
-        if self.knowledge.gate is not None:
-            # Where calls fail, the doubt would never go.
-            wrong = wrong * self.knowledge.gate.probability(designs)
+        if self.whole.hidden is not None:
+            # Where calls crash, the doubt would never go.
+            wrong = wrong * self.whole.hidden.probability(designs)
         return bool(wrong.sum() < _KNOWN * (gaps <= 0).sum())
 
-    def target(self) -> Belief:
-        """The belief about the last set, whose limits are looser by the last level."""
-        problem, region = self.belief.problem, self.belief.problem.feasible
+    def target(self) -> SetPosterior:
+        """The posterior of the last set, whose limits are looser by the last level."""
+        problem, region = self.posterior.problem, self.posterior.problem.feasible
         limits = list(region.limits)
-        for output, rate in zip(self.belief.outputs, self.belief.faces.rate.tolist(), strict=True):
-            (low, high), slack = limits[output], self.levels[-1] / rate
+        for output, scale in zip(
+            self.posterior.outputs, self.posterior.faces.scales.tolist(), strict=True
+        ):
+            (low, high), slack = limits[output], self.levels[-1] / scale
             # A complement grows as its box shrinks, which must not vanish.
             slack = -min(slack, 0.499 * (high - low)) if region.complement else slack
             limits[output] = low - slack, high + slack
-        loosened = problem.with_feasible(replace(region, limits=tuple(limits)))
-        return Belief.of(self.knowledge.model, loosened)
+        return self.whole.about(problem.with_feasible(replace(region, limits=tuple(limits))))
 
     def _place(self, level: float) -> None:
         """Fills a level's optimistic set; on the way down, the pivot stands for all the nodes."""
         if level == math.inf:
-            self.particles = allowed_start(self.belief, self.size, self.stream)[0]
+            self.particles = allowed_start(self.posterior, self.size, self.stream)[0]
             return
-        start = allowed_start(self.belief, 4 * self.size, self.stream)
-        score = on_cube(self.belief, lambda designs: self._optimistic(0, designs) - level)
-        self.particles = descend(score, start, self.size, _MOVES, self.stream).points
+        start = allowed_start(self.posterior, 4 * self.size, self.stream)
+        score = on_cube(self.posterior, lambda designs: self._optimistic(0, designs) - level)
+        self.particles = subset_simulation(score, start, self.size, _MOVES, self.stream)[0].points
         self._move(level)
 
     def _move(self, level: float) -> None:
@@ -158,11 +159,11 @@ class _Ladder:
             self.particles = self.walk.renew(self.particles, scores, level, self.size, _MOVES)[0]
 
     def _optimistic(self, reach: int, designs: Tensor) -> Tensor:
-        return optimistic_quantile(self.belief, designs, self.optimism, reach)
+        return optimistic_quantile(self.posterior, designs, self.optimism, reach)
 
 
 def optimistic_quantile(
-    belief: QuantileBelief, designs: Tensor, width: float, reach: int
+    posterior: QuantilePosterior, designs: Tensor, width: float, reach: int
 ) -> Tensor:
     """The quantile of the violation, once each node has moved `width` of its deviations inwards.
 
@@ -171,15 +172,15 @@ def optimistic_quantile(
     """
 
     def quantile(part: Tensor) -> Tensor:
-        violations = belief.violations(part)
-        index = belief.ranked(violations, reach)
-        hopeful = belief.node_intervals(part, index, width)[..., 0]
+        violations = posterior.violations(part)
+        index = posterior.ranked(violations, reach)
+        lower = posterior.node_intervals(part, index, width)[..., 0]
         if reach == 0:
-            return hopeful[:, 0]
+            return lower[:, 0]
         window = violations.gather(1, index)
-        shifts = hopeful - window
+        shifts = lower - window
         moved = violations + torch.where(violations > window[:, :1], shifts[:, :1], shifts[:, -1:])
-        moved = moved.scatter(1, index, hopeful)
-        return moved.gather(1, belief.ranked(moved))[:, 0]
+        moved = moved.scatter(1, index, lower)
+        return moved.gather(1, posterior.ranked(moved))[:, 0]
 
-    return in_chunks(quantile, designs, cost=len(belief.nodes), least=32)
+    return in_chunks(quantile, designs, cost=len(posterior.nodes), least=32)

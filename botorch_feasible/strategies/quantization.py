@@ -1,7 +1,7 @@
 """A GP on the mean itself, each value from a few curves picked greedily (El Amri et al., 2020).
 
 The curves simulated at a design are a quantizer of the law: each stands for the listed curves
-nearest to it, its Voronoi cell. Everything is read off the calls made so far, so failed calls,
+nearest to it, its Voronoi cell. Everything is read off the calls made so far, so crashes,
 batches, a user's own data and a resumed study need no memory.
 """
 
@@ -10,19 +10,16 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.training import TrainingData
 from botorch_feasible.numerics.tensors import Stream, as_count, as_level
-from botorch_feasible.problems import MeanSet, Problem
+from botorch_feasible.problems import MeanSet, Observations, Problem
 from botorch_feasible.strategies.base import Strategy
 from botorch_feasible.strategies.criteria import LookAhead
 from botorch_feasible.strategies.step import Step
 
 # The most curves among which one is picked; the cost grows as its square.
 _CANDIDATES = 1024
-# A design is given up once this many of its calls, and most of them, have failed.
-_MOST_FAILURES = 3
-# Designs that differ by this share of their size, or of the box, are one design, rounded.
-_ROUNDING, _ROUNDING_NEAR_ZERO = 1e-4, 1e-5
+# A design is given up once this many of its calls, and most of them, have crashed.
+_MOST_CRASHES = 3
 
 
 class Quantizer:
@@ -101,28 +98,32 @@ class Quantization(Strategy):
     def initial_size(self, problem: Problem) -> int:
         return super().initial_size(problem.on_designs())
 
-    def training(self, problem: Problem, data: TrainingData) -> tuple[Problem, TrainingData]:
+    def training(self, problem: Problem, data: Observations) -> tuple[Problem, Observations]:
         """The mean at each design, with the quantizer's error as its noise."""
         quantizer = Quantizer(problem, data.X.device)
-        designs, means, variances = [], [], []
-        for calls in _by_design(problem, data.X):
+        groups, means, variances = _by_design(problem, data.X), [], []
+        for calls in groups:
             used, outputs = data.X[calls, problem.dim :], data.Y[calls]
-            designs.append(data.X[calls[0], : problem.dim])
             means.append(quantizer.means(used, outputs)[-1])
             noise = data.Yvar[calls].nan_to_num().mean(0) / len(calls)
             if len(calls) > 1:
                 variances.append(noise + quantizer.variance(used, outputs))
             else:  # nothing tells yet how much the output varies with the curve
                 variances.append(noise + data.Y.var(0, correction=0))
-        columns = (torch.stack(column) for column in (designs, means, variances))
-        return problem.on_designs(), TrainingData.parse(*columns)
+        # A design's mean was predicted when its first call was asked for.
+        first, Y, Yvar = (
+            data[[int(calls[0]) for calls in groups]],
+            torch.stack(means),
+            torch.stack(variances),
+        )
+        return problem.on_designs(), replace(first, X=first.X[:, : problem.dim], Y=Y, Yvar=Yvar)
 
     def ask(self, step: Step, q: int) -> Tensor:
         # The initial design is one of designs, so it is laid out where they are chosen.
         return self.choose(step, q)
 
     def choose(self, step: Step, q: int) -> Tensor:
-        quantizer, dim = Quantizer(step.problem, step.inputs.device), step.problem.dim
+        quantizer, dim = Quantizer(step.problem, step.pending.device), step.problem.dim
         for _ in range(q):
             design = self._design(step, quantizer)
             used = step.taken[_same(step.problem, step.taken[:, :dim], design), dim:]
@@ -140,16 +141,15 @@ class Quantization(Strategy):
             for calls in sorted(groups, key=len):
                 if self._wants_more(step, quantizer, calls):
                     return step.taken[calls[0], :dim]
-        # To `LookAhead`, each design is one call, which failed if all of its own did.
-        good = step.outputs.isfinite().all(-1)
+        # To `LookAhead`, each design is one call, which crashed if all of its own did.
+        good = ~step.observations.crashed
         told = [calls[calls < len(good)] for calls in groups]
-        shown = [int(calls[good[calls].int().argmax()]) for calls in told if len(calls)]
+        shown = step.observations[[int(c[good[c].int().argmax()]) for c in told if len(c)]]
         waiting = [int(calls[0]) for calls in groups if calls[0] >= len(good)]
         on_designs = replace(
             step,
             problem=step.problem.on_designs(),
-            inputs=step.inputs[shown, :dim],
-            outputs=step.outputs[shown],
+            observations=replace(shown, X=shown.X[:, :dim]),
             pending=step.taken[waiting, :dim],
         )
         return LookAhead().ask(on_designs, 1)[0]
@@ -157,13 +157,13 @@ class Quantization(Strategy):
     def _wants_more(self, step: Step, quantizer: Quantizer, calls: Tensor) -> bool:
         """Whether a design's mean cannot be stable, even once its pending calls are in."""
         rows = step.taken[:, step.problem.dim :]
-        told = calls[calls < len(step.outputs)]
-        good = told[step.outputs[told].isfinite().all(-1)]
-        if len(told) - len(good) >= max(_MOST_FAILURES, len(good) + 1):
+        told = calls[calls < len(step.observations)]
+        good = told[~step.observations.crashed[told]]
+        if len(told) - len(good) >= max(_MOST_CRASHES, len(good) + 1):
             return False
         streak = -1
         if len(good):
-            outputs = step.outputs[good]
+            outputs = step.observations.Y[good]
             moves = quantizer.means(rows[good], outputs).diff(dim=0).abs()
             still = (moves <= self.tolerance * outputs.std(0, correction=0)).all(-1)
             streak = int(still.flip(0).cumprod(0).sum())
@@ -173,9 +173,7 @@ class Quantization(Strategy):
 
 def _same(problem: Problem, designs: Tensor, design: Tensor) -> Tensor:
     """Which of `n x d` designs are this one."""
-    to_unit = problem.space.to(design.device).to_unit
-    rounded = (designs - design).abs() <= _ROUNDING * design.abs()
-    return (rounded | ((to_unit(designs) - to_unit(design)).abs() <= _ROUNDING_NEAR_ZERO)).all(-1)
+    return problem.space.to(design.device).separation(designs, design[None])[:, 0] <= 1
 
 
 def _by_design(problem: Problem, inputs: Tensor) -> list[Tensor]:

@@ -2,79 +2,52 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
+from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.inference import Belief
-from botorch_feasible.inference.gated import gated
-from botorch_feasible.models import ProcessModel
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.problems import Problem, below
-from botorch_feasible.sampling import Survey, survey
-
-# Standard deviations by which the most hopeful design must miss. Sets that exist have reached 7.
-SURELY_EMPTY = 12.0
-
-
-@dataclass(frozen=True, eq=False)
-class Knowledge:
-    """A fitted model and what follows from it, each computed once.
-
-    Attributes:
-        problem: the one that the model speaks of; see `Strategy.training`.
-        failures: a model that is positive where calls fail, if failures follow a pattern.
-    """
-
-    problem: Problem
-    model: ProcessModel
-    failures: ProcessModel | None
-    seed: int
-
-    @cached_property
-    def belief(self) -> Belief:
-        return Belief.of(self.model, self.problem)
-
-    @cached_property
-    def gate(self) -> Belief | None:
-        """The belief about the designs at which calls succeed."""
-        if self.failures is None:
-            return None
-        return Belief.of(self.failures, self.problem.with_feasible(below(0)))
-
-    @cached_property
-    def survey(self) -> Survey:
-        """Where it is in doubt whether a design both meets the limits and can be simulated."""
-        return survey(gated(self.belief, self.gate), Stream(self.belief.device, self.seed))
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.problems import Observations, Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The state of a study when it asks for points. Inputs are a model's, on its device.
+    """A study when it asks for points. Inputs are a model's, on the study's device.
 
     Attributes:
-        inputs, outputs: all that was told; a failed call's outputs are NaN.
-        pending: inputs that were asked for and not yet told.
-        learn: fits the model, or returns the fit already made.
-        memory: the strategy's own notes, which it may change. They are stored as JSON.
+        observations: all that was told.
+        pending: `m x D` inputs that were asked for and not yet told.
+        stream: random numbers, which depend on the study's seed and its number of calls alone.
+        memory: the strategy's own notes, which it may change. A journal stores them as JSON.
+        fit: gives `model` and `posterior`, so that a strategy which reads neither costs no fit.
     """
 
     problem: Problem
-    inputs: Tensor
-    outputs: Tensor
+    observations: Observations
     pending: Tensor
     n_initial: int
     seed: int
     stream: Stream
-    learn: Callable[[], Knowledge]
     memory: dict[str, Any]
+    fit: Callable[[], tuple[Model, SetPosterior]]
+
+    @property
+    def model(self) -> Model:
+        """The BoTorch model of all results."""
+        return self.fit()[0]
+
+    @property
+    def posterior(self) -> SetPosterior:
+        """What that model, calibrated, says of the set. Criteria take it in place of a problem."""
+        return self.fit()[1]
 
     @property
     def taken(self) -> Tensor:
         """Inputs that were told or are pending."""
-        return torch.cat([self.inputs, self.pending])
+        return torch.cat([self.observations.X, self.pending])
 
     def adding(self, inputs: Tensor) -> "Step":
         """The same step, with these inputs pending too."""

@@ -33,7 +33,7 @@ class Campaign:
             new = [not (pending_before == row).all(-1).any() for row in pending]
             self._ledger.cancel(pending[new])
             raise
-        self._ledger.stop(reason, self._learner.memory)
+        self._ledger.stop(reason, self._learner.check_note(self._ledger.state) if tolerance else {})
         return reason
 
     def show(self, volume: float, expected_error: float) -> None:
@@ -63,7 +63,7 @@ class Campaign:
                 while calls:
                     calls.collect(self._record, wait=True)
             else:
-                self._start_new(room)
+                self._start_new(room, judged=tolerance > 0)
         if count := self._fruitless_calls():
             raise RuntimeError(
                 f"All {count} initial calls of the simulator failed. The first:\n"
@@ -71,14 +71,15 @@ class Campaign:
             )
         return self._verdict(tolerance) or "budget"
 
-    def _start_new(self, q: int) -> None:
-        rows = self._learner.propose(self._ledger.data, q)
-        self._ledger.ask(rows, self._learner.memory)
+    def _start_new(self, q: int, judged: bool) -> None:
+        with self._ledger.lock:
+            rows, notes = self._learner.propose(self._ledger.state, q, judged)
+            self._ledger.ask(rows, notes)
         for row in rows:
             self._calls.start(row)
         # Only now, so that no worker waits for the bar.
-        if not self._bar.disable and (status := self._learner.status(self._ledger.data)):
-            self.show(*status)
+        if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
+            self.show(check.volume, check.error)
 
     def _record(self, row: Tensor, outcome: Outcome) -> None:
         if isinstance(outcome, str):
@@ -88,7 +89,7 @@ class Campaign:
         self._bar.update()
 
     def _verdict(self, tolerance: float) -> str | None:
-        return self._learner.verdict(self._ledger.data, tolerance) if tolerance > 0 else None
+        return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
 
     def _fruitless_calls(self) -> int:
         """The calls of this run, as long as no call of the study has succeeded."""

@@ -19,7 +19,7 @@ from botorch_feasible.problems import Problem
 Record = dict[str, Any]
 
 FORMAT = "botorch_feasible journal"
-VERSION = 1
+VERSION = 2
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 
 # Seconds to wait for the lock: enough for another process's `tell`, and still a quick refusal.
@@ -37,7 +37,6 @@ class Journal:
         if self.path.is_dir():
             raise ValueError(f"path must be the name of a file, but {self.path} is a folder.")
         self._names = {"inputs": list(problem.row_names), "outputs": list(problem.output_names)}
-        self._lock = FileLock(f"{self.path}.lock", timeout=_LOCK_WAIT)
         self._stamp: tuple[int, int] | None = None
         self._length = 0  # records read or written
         self._cut: int | None = None  # where an unfinished line starts
@@ -48,7 +47,7 @@ class Journal:
         """Be the only writer."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            held = self._lock.acquire()
+            held = FileLock(f"{self.path}.lock", timeout=_LOCK_WAIT).acquire()
         except Timeout:
             raise RuntimeError(
                 f"The journal {self.path} is locked: another study is running on it. "
@@ -63,7 +62,7 @@ class Journal:
         return self._stamp != self._current_stamp()
 
     def replay(self, apply: Callable[[Record], None]) -> None:
-        """Check the header and pass each event to `apply`, without a last line cut short."""
+        """Check the header and pass each whole line to `apply`, that one as settings."""
         stamp = self._current_stamp()
         lines = self.path.read_bytes().rstrip().splitlines(keepends=True) if stamp else []
         seed, cut = None, None
@@ -80,9 +79,10 @@ class Journal:
             try:
                 record = json.loads(line)
                 if seed is None:
-                    seed = self._check_header(record)
-                else:
-                    apply(record)
+                    seed, record = self._check_header(record), record | {"event": "settings"}
+                if isinstance(record, dict) and record.get("event") == "settings":
+                    _check_version(record["version"])
+                apply(record)
             except (ValueError, TypeError, KeyError, OverflowError) as error:
                 raise ValueError(
                     f"Cannot resume from {self.path}, line {number}: {_describe(error)}. "
@@ -90,16 +90,17 @@ class Journal:
                 ) from None
         self.seed, self._cut, self._stamp, self._length = seed, cut, stamp, len(numbered)
 
-    def start(self, seed: int) -> None:
+    def start(self, seed: int, settings: Record) -> None:
         """Write the header of a new journal."""
         self.path.touch()
         self._cut = 0
-        self.append([{"format": FORMAT, "version": VERSION, **self._names, "seed": seed}])
+        self.append([{"format": FORMAT, **settings, **self._names, "seed": seed}])
         self.seed = seed
 
-    def append(self, records: Sequence[Record]) -> None:
-        """Write lines through to the disk. The caller holds the lock."""
-        text = "".join(json.dumps(record) + "\n" for record in records).encode()
+    def append(self, records: Sequence[Record]) -> list[Record]:
+        """Write lines through to the disk, and give them as read back. The caller has the lock."""
+        lines = [json.dumps(record) + "\n" for record in records]
+        text = "".join(lines).encode()
         with self.path.open("r+b") as file:
             if self._cut is not None:
                 file.truncate(self._cut)
@@ -113,6 +114,7 @@ class Journal:
             os.fsync(file.fileno())
         self._cut, self._stamp = None, self._current_stamp()
         self._length += len(records)
+        return [json.loads(line) for line in lines]
 
     def _current_stamp(self) -> tuple[int, int] | None:
         if not self.path.exists():
@@ -124,14 +126,18 @@ class Journal:
         """The seed, if this is the header of a journal of the same inputs and outputs."""
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise ValueError(f"this is not the header of a {FORMAT}.")
-        if header["version"] != VERSION:
-            raise ValueError(
-                f"it has format version {header['version']!r}, and this release reads {VERSION}."
-            )
+        _check_version(header["version"])
         for kind, names in self._names.items():
             if header[kind] != names:
                 raise ValueError(_difference(kind, header[kind], names))
         return as_count(header["seed"], "seed", least=0)
+
+
+def _check_version(version: Any) -> None:
+    if version not in range(1, VERSION + 1):
+        raise ValueError(
+            f"it has format version {version!r}, and this release reads 1 to {VERSION}."
+        )
 
 
 def _is_cut_short(line: bytes, first: bool) -> bool:

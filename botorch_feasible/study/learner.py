@@ -1,205 +1,185 @@
-"""From a study's data to its model, its next points and its estimate.
+"""From a study's state to its model, its next points and its estimate.
 
-Each result depends on the data and the seed alone, and on the fit behind the last proposal, which
-warm-starts the next. Looking at a study therefore never changes its course.
+Each is a function of the state and the settings alone. Looking at a study therefore never changes
+its course, and neither does reopening it.
 """
 
 import copy
 import hashlib
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+import re
+from typing import Any, NamedTuple, cast
 
 import torch
+from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.provenance import Provenance
-from botorch_feasible.inference import Belief
+from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import ProcessModel, Surrogate
-from botorch_feasible.models.calibration import RECENT, calibrate, distrust, surprises
-from botorch_feasible.models.failures import fit_failures
-from botorch_feasible.models.training import TrainingData
-from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, as_float64
-from botorch_feasible.problems import Problem
-from botorch_feasible.strategies import LookAhead, Strategy
+from botorch_feasible.models.calibration import calibration, distrust
+from botorch_feasible.models.crashes import fit_crashes
+from botorch_feasible.models.custom import Fit, check_fit, fit_with
+from botorch_feasible.models.surrogate import working_space
+from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.base import read_for
+from botorch_feasible.posterior.hidden import ConstrainedPosterior
+from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.strategies import LookAhead, Step, Strategy
 from botorch_feasible.strategies.base import enough_results
-from botorch_feasible.strategies.step import Knowledge, Step
-from botorch_feasible.study.stopping import StopRule
+from botorch_feasible.study.journal import Record
+from botorch_feasible.study.state import NEVER, State
+from botorch_feasible.study.stopping import Check, stop_reason
 
 
-@dataclass(frozen=True, eq=False)
-class Data:
-    """All that was told, and the pending rows: CPU tensors in the user's units.
+class _Fitted(NamedTuple):
+    """The `model` of these `calls`, which saw them as `data`; `raw` is before calibration."""
 
-    A failed call's `Y` is NaN, and so is `Yvar` where it was not given.
-    """
-
-    X: Tensor
-    Y: Tensor
-    Yvar: Tensor
-    pending: Tensor
+    calls: Observations
+    data: Observations
+    model: Model
+    raw: Kriging
+    assessment: Assessment
 
 
 class Learner:
     """The numerical half of a `Study`, which gives it the same arguments."""
 
+    seed: int  # set once the journal has been read
+    _cached: _Fitted | None = None
+
     def __init__(
         self,
         problem: Problem,
         strategy: Strategy | None,
+        surrogate: Surrogate | Fit | None,
         n_initial: int | None,
-        seed: int,
         device: torch.device | str | None,
-        surrogate: Surrogate | None = None,
     ) -> None:
-        self.problem, self.seed, self.device = problem, seed, as_device(device)
+        self.problem, self.device = problem, as_device(device)
         self.strategy = LookAhead() if strategy is None else strategy
         self.surrogate = Surrogate() if surrogate is None else surrogate
-        for name, kind in (("strategy", Strategy), ("surrogate", Surrogate)):
-            if not isinstance(given := getattr(self, name), kind):
-                raise TypeError(f"{name} must be an instance of {kind.__name__}, got {given!r}.")
+        if not isinstance(self.strategy, Strategy):
+            raise TypeError(f"strategy must be an instance of Strategy, got {strategy!r}.")
+        if not isinstance(self.surrogate, Surrogate):
+            check_fit(self.surrogate)
         self.strategy.check(problem)
-        self.n_initial = self.strategy.initial_size(problem)
-        if n_initial is not None:
-            self.n_initial = as_count(n_initial, "n_initial")
-        self.history: list[tuple[int, float, float]] = []
-        self._stop_rule = StopRule()
-        self._notes: dict[str, Any] = {}
-        self._warm: ProcessModel | None = None
-        self._surprises: list[list[float]] = []
-        self._latest: _Fitted | None = None
+        size = self.strategy.initial_size(problem) if n_initial is None else n_initial
+        self.n_initial = as_count(size, "n_initial")
 
-    @property
-    def memory(self) -> dict[str, Any]:
-        """What a resumed study needs besides its data."""
-        return {
-            "for": self._fingerprint,
-            "strategy": self._notes,
-            "stop": self._stop_rule.notes,
-            "surprises": self._surprises if self._latest is None else self._latest.surprises,
-        }
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cached": None}
 
-    def restore(self, memory: dict[str, Any]) -> None:
-        """Takes up an earlier `memory`, unless it was about another set or strategy."""
-        if memory.get("for") == self._fingerprint:
-            self._notes, self._stop_rule = memory["strategy"], StopRule(memory["stop"])
-            self._surprises = memory["surprises"]
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        problem = self.problem
-        probe = problem.allowed(problem.space.from_unit(Stream(CPU, 0).sobol(256, problem.dim)))
-        parts = [problem, self.strategy, self.surrogate, problem.space.logged, probe.tolist()]
+    @no_autograd
+    def settings(self) -> dict[str, str]:
+        """Digests of all that a journal's notes on the model, and those on the set, depend on."""
+        problem, space = self.problem, self.problem.space
+        probe = problem.allowed(space.from_unit(Stream(CPU, 0).sobol(256, problem.dim)))
+        of_set = [problem, self.strategy, self.surrogate, space.logged, probe.tolist()]
         if problem.uncertainty is not None:
             nodes = problem.uncertainty.nodes(16, CPU)
-            parts += [nodes.values.float().tolist(), nodes.weights.float().tolist()]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+            of_set += [nodes.values.float().tolist(), nodes.weights.float().tolist()]
+        box = working_space(problem.input_bounds, problem).bounds.float().tolist()
+        of_model = [box, space.logged, self.surrogate, type(self.strategy).training]
+        return {"model": _digest(of_model), "set": _digest(of_set)}
 
-    @torch.no_grad()
-    def propose(self, data: Data, q: int) -> Tensor:
-        """The next q rows."""
+    @no_autograd
+    def propose(self, state: State, q: int, judged: bool = False) -> tuple[Tensor, list[Record]]:
+        """The next q rows, and the journal's notes on each; with a check if they were `judged`."""
+        used: list[_Fitted] = []
 
-        def learn() -> Knowledge:
-            fitted = self._fitted(data)
-            self._warm, self._surprises = fitted.knowledge.model, fitted.surprises
-            return fitted.knowledge
+        def fit() -> tuple[Model, SetPosterior]:
+            used.append(self._fitted(state))
+            return used[0].model, used[0].assessment.coarse
 
-        notes = copy.deepcopy(self._notes)
-        step = Step(
-            self.problem,
-            self._encode(data.X),
-            data.Y.to(self.device),
-            self._encode(data.pending),
-            self.n_initial,
-            self.seed,
-            Stream(self.device, self.seed, len(data.X), len(data.pending)),
-            learn,
-            notes,
+        calls, pending = state.observations.to(self.device), state.pending.to(self.device)
+        stream, memory = (
+            Stream(self.device, self.seed, len(calls), len(pending)),
+            copy.deepcopy(state.memory),
         )
-        rows = self.problem.decode(self.strategy.ask(step, q).cpu())
-        self._notes = notes
-        return rows
+        step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
+        rows = self.problem.decode(self.strategy.ask(step, q).detach().cpu())
+        notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
+        notes[-1] |= {"memory": memory} if memory or state.memory else {}
+        notes[-1] |= self.check_note(state) if used or judged else {}
+        if used:
+            model, before = used[0].model, state.start.fits
+            starts = model.starts if isinstance(model, ProcessModel) else {}
+            notes[-1]["fits"] = {key: s for key, s in starts.items() if s != before.get(key)}
+        return rows, notes
 
-    def model(self, data: Data) -> ProcessModel:
-        return self._fitted(data).knowledge.model
+    def _predictions(self, kriging: Kriging, rows: Tensor) -> list[Record]:
+        inputs = self.problem.encode(rows).to(self.device)[:, None, : kriging.width]
+        law, noise = ProcessPosterior(kriging, inputs), kriging.noise.tolist()
+        moments = zip(law.mean[:, 0].tolist(), law.variance[:, 0].tolist(), strict=True)
+        return [{"prediction": {"mean": m, "variance": v, "noise": noise}} for m, v in moments]
 
+    def model(self, state: State) -> Model:
+        return self._fitted(state).model
+
+    @no_autograd
     def estimate(
-        self, data: Data, output: int | str | None = None, stop_reason: str | None = None
+        self, state: State, output: int | str | None = None, reason: str | None = None
     ) -> Estimate:
-        provenance = Provenance(self.problem.encode(data.X), data.Y, self.n_initial, stop_reason)
-        fitted = self._fitted(data)
-        if output is None:
-            return Estimate.of(fitted.assessment, provenance)
-        knowledge = fitted.knowledge
-        belief = Belief.of(knowledge.model, knowledge.problem, output)
-        return Estimate.of(Assessment(belief, knowledge.seed, knowledge.gate), provenance)
+        whole = self._fitted(state).assessment
+        own = whole if output is None else Assessment(whole.coarse.only(output))
+        return Estimate.of(own, state.observations, self.n_initial, reason)
 
-    @torch.no_grad()
-    def status(self, data: Data) -> tuple[float, float] | None:
-        """A rough volume and expected error, once the initial design is in."""
-        if not self._started(data):
+    def check(self, state: State) -> Check | None:
+        """The rough figures, once the initial design is in."""
+        calls = state.observations
+        if len(calls) < self.n_initial or (~calls.crashed).sum() < 2:
             return None
-        found = self._fitted(data).knowledge.survey
-        if not self.history or self.history[-1][0] < len(data.X):
-            self.history.append((len(data.X), found.volume, found.error))
-        return found.volume, found.error
+        posterior = self._fitted(state).assessment.coarse
+        return Check(
+            len(calls), posterior.points.volume, posterior.rough_error, posterior.points.evidence
+        )
 
-    @torch.no_grad()
-    def verdict(self, data: Data, tolerance: float) -> str | None:
+    def check_note(self, state: State) -> Record:
+        """The same for the journal, whose JSON has no infinity."""
+        check = self.check(state)
+        return {} if check is None else {"check": [min(figure, NEVER) for figure in check[1:]]}
+
+    def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged" or "empty"; else None."""
-        if self.status(data) is None:
+        if (check := self.check(state)) is None:
             return None
-        fitted = self._fitted(data)
-        return self._stop_rule.judge(
-            len(data.X), fitted.knowledge, fitted.assessment, fitted.surprises, tolerance
-        )
+        fitted = self._fitted(state)
+        return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
 
-    def _started(self, data: Data) -> bool:
-        return len(data.X) >= self.n_initial and int(data.Y.isfinite().all(-1).sum()) >= 2
-
-    def _encode(self, rows: Tensor) -> Tensor:
-        return self.problem.encode(rows).to(self.device)
-
-    @torch.no_grad()
-    def _fitted(self, data: Data) -> "_Fitted":
-        if self._latest is not None and self._latest.calls == len(data.X):
-            return self._latest
-        inputs, outputs = self._encode(data.X), data.Y.to(self.device)
-        good = outputs.isfinite().all(-1)
-        if not good.any():
+    @no_autograd
+    def _fitted(self, state: State) -> _Fitted:
+        if (fitted := self._cached) is not None and fitted.calls is state.observations:
+            return fitted
+        calls = state.observations.to(self.device)
+        if (crashed := calls.crashed).all():
             raise RuntimeError("The study has no result yet: tell it one, or run it.")
-        results = TrainingData.parse(inputs[good], outputs[good], data.Yvar.to(self.device)[good])
-        problem, training = self.strategy.training(self.problem, results)
-        model = self.surrogate.fit(
-            training.X, training.Y, training.Yvar, problem=problem, warm=self._warm
-        )
-        recent = as_float64(self._surprises, "surprises", self.device).view(-1, problem.n_outputs)
-        if self._warm is not None and (seen := len(self._warm.train_X)) < len(training.X):
-            new = surprises(self._warm, training.X[seen:], training.Y[seen:])
-            recent = torch.cat([recent, new.nan_to_num(1.0)])[-max(RECENT, min(len(new), 32)) :]
-        calibrate(model, recent, may_narrow=not (training.Yvar > 0).any())
-        if len(results.X) < enough_results(self.problem, self.n_initial):
-            distrust(model, problem)
-        # If a whole initial design failed, the simulator was broken, not the designs.
-        first = int(good.nonzero()[0])
-        start, width = first * (first >= self.n_initial), problem.input_space.dim
-        failures = fit_failures(inputs[start:, :width], ~good[start:], problem)
-        seed = Stream(CPU, self.seed, len(results.X), int((~good).sum())).seed()
-        self._latest = _Fitted(
-            len(data.X), Knowledge(problem, model, failures, seed), recent.tolist()
-        )
-        return self._latest
+        results = calls.results()
+        problem, data = self.strategy.training(self.problem, results)
+        seed = Stream(CPU, self.seed, len(results), int(crashed.sum())).seed()
+        if isinstance(self.surrogate, Surrogate):
+            model: Model = self.surrogate.fit_to(data, problem, state.start.fits)
+        else:
+            model = fit_with(self.surrogate, data, seed)
+        raw = read_for(model, problem)
+        batch = (len(calls) - state.start.calls) * len(data) // len(calls)
+        factors = calibration(raw, data, batch)
+        if len(results) < enough_results(self.problem, self.n_initial):
+            factors = distrust(raw, problem, factors)
+        if isinstance(self.surrogate, Surrogate):
+            cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
+        posterior = SetPosterior.of(raw.scaled(factors, data.has_known_noise), problem, seed)
+        # If a whole initial design crashed, the simulator was broken, not the designs.
+        first = int((~crashed).nonzero()[0])
+        start = first * (first >= self.n_initial)
+        if hidden := fit_crashes(calls.X[start:, : raw.width], crashed[start:], problem):
+            posterior = ConstrainedPosterior(posterior, hidden.kriging)
+        self._cached = fitted = _Fitted(state.observations, data, model, raw, Assessment(posterior))
+        return fitted
 
 
-@dataclass(frozen=True, eq=False)
-class _Fitted:
-    calls: int
-    knowledge: Knowledge
-    surprises: list[list[float]]
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        known = self.knowledge
-        return Assessment(known.belief, known.seed, known.gate, partial(getattr, known, "survey"))
+def _digest(parts: list[Any]) -> str:
+    # An object's address differs from one process to the next.
+    return hashlib.sha256(re.sub(" at 0x[0-9a-fA-F]+", "", repr(parts)).encode()).hexdigest()[:16]

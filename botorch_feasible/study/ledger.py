@@ -5,54 +5,108 @@ same records again, so a resumed study is the study that stopped.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_points
-from botorch_feasible.problems import Problem
+from botorch_feasible.numerics.tensors import CPU, as_points, no_autograd
+from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.study.interrupts import uninterrupted
-from botorch_feasible.study.journal import Journal, Record
-from botorch_feasible.study.learner import Data
+from botorch_feasible.study.journal import VERSION, Journal, Record
+from botorch_feasible.study.notes import Notes, take_in_version_1
+from botorch_feasible.study.state import State
+from botorch_feasible.study.stopping import Check
 
-# Five significant digits move a value by up to 5e-5 of itself, or twice that if they are cut off.
-_ROUNDING = 1e-4
-# Fixed decimals move a value near 0 by more: this share of its column's range is allowed as well.
-_ROUNDING_NEAR_ZERO = 1e-5
+_MOMENTS = "mean", "variance", "noise"
+
+
+class _Asked(NamedTuple):
+    """A pending row, its model inputs, and the `3 x p` mean, variance and noise foreseen there."""
+
+    row: Tensor
+    inputs: Tensor
+    prediction: Tensor
 
 
 class Ledger:
-    """Results and pending rows, as CPU tensors in the user's units. Arguments come checked."""
+    """Results and pending rows, as CPU tensors in the user's units. Arguments come checked.
 
-    def __init__(self, problem: Problem, journal: Journal | None) -> None:
-        self._scale = problem.row_scale
-        self._journal = journal
-        self._widths = (len(problem.row_names), problem.n_outputs, problem.n_outputs)
-        self._blank = self._scale.new_full((problem.n_outputs,), math.nan)
-        self._results: list[tuple[Tensor, Tensor, Tensor]] = []
-        self._table = [self._scale.new_empty(0, width) for width in self._widths]
-        self.pending = self._table[0]
+    Attributes:
+        lock: held for each change, and by a caller that reads and then writes.
+    """
+
+    def __init__(self, problem: Problem, journal: Journal | None, settings: dict[str, str]) -> None:
+        self._problem, self._journal, self.lock = problem, journal, threading.RLock()
+        self._current = {"version": VERSION, **settings}
+        self._blank = problem.bounds.new_full((problem.n_outputs,), math.nan)
+        self._told: list[tuple[Tensor, ...]] = []
+        self._asked: list[_Asked] = []
+        self._observations: Observations | None = None
+        self._notes = Notes(settings)
         self.failures: dict[int, str] = {}
-        self.memory: dict[str, Any] | None = None
-        if journal is not None:
+        if journal is None:
+            self._notes.written_under = self._current
+        else:
             journal.replay(self._apply)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
+
     def __len__(self) -> int:
-        return len(self._results)
+        return len(self._told)
 
     @property
-    def data(self) -> Data:
-        if len(self._table[0]) < len(self):
-            self._table = [torch.stack(column) for column in zip(*self._results, strict=True)]
-        X, Y, Yvar = self._table
-        return Data(X, Y, Yvar, self.pending)
+    def rows(self) -> Tensor:
+        """As they were told."""
+        return self._table([told[0] for told in self._told], len(self._problem.row_names))
 
-    def ask(self, X: Tensor, memory: dict[str, Any]) -> None:
-        records: list[Record] = [{"event": "ask", "x": x} for x in X.tolist()]
-        records[-1]["memory"] = memory
-        self._commit(records)
+    @property
+    def pending(self) -> Tensor:
+        return self._table([asked.row for asked in self._asked], len(self._problem.row_names))
+
+    @property
+    def checks(self) -> list[Check]:
+        return sorted(self._notes.checks.values())
+
+    @property
+    @no_autograd
+    def state(self) -> State:
+        with self.lock:
+            calls, width = len(self), self._problem.input_space.dim
+            if self._observations is None or len(self._observations) < calls:
+                widths = enumerate([width] + 4 * [len(self._blank)], start=1)
+                tables = (self._table([told[i] for told in self._told], w) for i, w in widths)
+                self._observations = Observations(*tables)
+            pending = self._table([asked.inputs for asked in self._asked], width)
+            checks = tuple(check for check in self.checks if check.calls < calls)
+            return State(
+                self._observations, pending, self._notes.start(calls), checks, self._notes.memory
+            )
+
+    @contextmanager
+    def writing(self, seed: int) -> Iterator[None]:
+        """Lock the journal, and first take in what another study has added to it."""
+        journal = self._journal
+        with nullcontext() if journal is None else journal.locked():
+            with self.lock:
+                if journal is not None and journal.changed:
+                    newer = Ledger(self._problem, journal, self._notes.settings)
+                    vars(self).update(vars(newer), lock=self.lock)
+                if journal is not None and journal.seed is None:
+                    journal.start(seed, self._current)
+                    self._notes.written_under = self._current
+            yield
+
+    def ask(self, X: Tensor, notes: Sequence[Record]) -> None:
+        rows = zip(X.tolist(), notes, strict=True)
+        self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
 
     def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None) -> None:
         """Add results. A NaN or an infinity in any output fails the whole call."""
@@ -69,57 +123,73 @@ class Ledger:
         self._commit([{"event": "failure", "x": x.tolist(), "message": message}])
 
     def cancel(self, X: Tensor) -> None:
-        left = self.pending
-        for i, x in enumerate(X):
-            before, left = left, self._without(left, x)
-            if left is before:
+        left = list(self._asked)
+        for i, inputs in enumerate(self._problem.encode(X)):
+            if self._take(left, inputs, VERSION) is None:
                 raise ValueError(f"X must hold pending rows, but its row {i} is not pending.")
         self._commit([{"event": "cancel", "x": x} for x in X.tolist()])
 
-    def stop(self, reason: str, memory: dict[str, Any]) -> None:
-        self._commit([{"event": "stop", "reason": reason, "memory": memory}])
+    def stop(self, reason: str, note: Record) -> None:
+        self._commit([{"event": "stop", "reason": reason, **note}])
 
     def _commit(self, records: Sequence[Record]) -> None:
-        with uninterrupted():
+        with self.lock, uninterrupted():
+            if self._notes.written_under != self._current:
+                records = [{"event": "settings", **self._current}, *records]
             if self._journal is not None:
-                self._journal.append(records)
+                records = self._journal.append(records)
             for record in records:
                 self._apply(record)
 
+    @no_autograd
     def _apply(self, record: Record) -> None:
-        if not isinstance(record, dict) or not isinstance(record.get("memory", {}), dict):
-            raise TypeError("an event, and its memory, must be JSON objects.")
-        event = record["event"]
-        if event not in ("ask", "result", "failure", "cancel", "stop"):
+        if not isinstance(record, dict):
+            raise TypeError("an event must be a JSON object.")
+        event, notes = record["event"], self._notes
+        if event not in ("ask", "result", "failure", "cancel", "stop", "settings"):
             raise ValueError(f"the event {event!r} is unknown.")
-        self.memory = record.get("memory", self.memory)
+        if event == "settings":
+            notes.written_under = {name: record.get(name) for name in self._current}
+            return
+        version = notes.written_under["version"]
+        if version == 1:
+            take_in_version_1(record.get("memory", {}), notes, self._told)
+            self._observations = None
+        else:
+            notes.apply(record, len(self))
         if event == "stop":
             return
-        x = _vector(record, "x", self._widths[0])
+        x, blank = _vector(record, "x", len(self._problem.row_names)), self._blank
+        inputs, unforeseen = self._problem.encode(x), blank.expand(3, -1)
         if event == "ask":
-            self.pending = torch.cat([self.pending, x[None]])
+            law = record.get("prediction") if notes.holds("model") else None
+            moments = [_vector(law, name, len(blank)) for name in _MOMENTS] if law else None
+            self._asked.append(_Asked(x, inputs, torch.stack(moments) if moments else unforeseen))
             return
-        self.pending = self._without(self.pending, x)
+        asked = self._take(self._asked, inputs, version)
+        mean, variance, noise = unforeseen if asked is None else asked.prediction
         if event == "failure":
             self.failures[len(self)] = str(record["message"])
-            self._results.append((x, self._blank, self._blank))
+            self._told.append((x, inputs, blank, blank, blank, blank))
         elif event == "result":
-            y = _vector(record, "y", len(self._blank))
-            yvar = _vector(record, "yvar", len(y)) if "yvar" in record else self._blank
+            y = _vector(record, "y", len(blank))
+            yvar = _vector(record, "yvar", len(y)) if "yvar" in record else blank
             if (yvar < 0).any():
                 raise ValueError("yvar must not be negative.")
-            self._results.append((x, y, yvar))
+            self._told.append((x, inputs, y, yvar, mean, variance + yvar.where(yvar > 0, noise)))
 
-    def _without(self, rows: Tensor, x: Tensor) -> Tensor:
-        """`rows` less the nearest one that rounds to `x`; the same object if there is none."""
-        allowed = _ROUNDING * rows.abs() + _ROUNDING_NEAR_ZERO * self._scale
-        gap = (rows - x).abs()
-        matches = (gap <= allowed).all(-1)
-        if not matches.any():
-            return rows
-        distance = (gap / allowed).nan_to_num().sum(-1)
-        nearest = int(distance.masked_fill(~matches, math.inf).argmin())
-        return torch.cat([rows[:nearest], rows[nearest + 1 :]])
+    def _take(self, asked: list[_Asked], inputs: Tensor, version: int) -> _Asked | None:
+        """Removes the nearest of the pending rows that rounds to these inputs, if any does."""
+        if not asked:
+            return None
+        # Version 1 allowed for rounding however narrow the box.
+        space, options = self._problem.input_space, {"coarsest": math.inf} if version == 1 else {}
+        gaps = space.separation(torch.stack([a.inputs for a in asked]), inputs[None], **options)
+        gap, nearest = gaps[:, 0].nan_to_num(math.inf).min(0)
+        return asked.pop(int(nearest)) if gap <= 1 else None
+
+    def _table(self, rows: list[Tensor], width: int) -> Tensor:
+        return torch.stack(rows) if rows else self._blank.new_empty(0, width)
 
 
 def _vector(record: Record, field: str, width: int) -> Tensor:

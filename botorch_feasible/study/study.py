@@ -18,6 +18,7 @@ from botorch_feasible import plots
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.models import Surrogate
+from botorch_feasible.models.custom import Fit
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies import Strategy
@@ -50,21 +51,22 @@ class Study:
     Args:
         problem: a `FeasibleSet`, `QuantileSet` or `MeanSet`.
         strategy: how points are chosen; `LookAhead()` by default.
-        surrogate: how the model is fitted; `Surrogate()` by default.
+        surrogate: how the model is fitted: a `Surrogate`, the default one unless given, or a
+            function `fit(X, Y, Yvar)` that returns a fitted BoTorch model.
         n_initial: the size of the space-filling design that comes first.
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
         device: where the model is fitted and points are chosen.
         path: the journal, which keeps every ask and result. An existing one is resumed.
     """
 
-    _stop: tuple[str | None, int]  # why the last run ended, and with how many results
+    _stop: tuple[str | None, int] = None, 0  # why the last run ended, and with how many results
 
     def __init__(
         self,
         problem: Problem,
         *,
         strategy: Strategy | None = None,
-        surrogate: Surrogate | None = None,
+        surrogate: Surrogate | Fit | None = None,
         n_initial: int | None = None,
         seed: int | None = None,
         device: torch.device | str | None = None,
@@ -76,13 +78,13 @@ class Study:
                 f"got {type(problem).__name__}."
             )
         self.problem = problem
-        self._settings = strategy, n_initial, device, surrogate
         self._journal = journal = None if path is None else Journal(path, problem)
-        ledger = Ledger(problem, journal)
+        self._learner = learner = Learner(problem, strategy, surrogate, n_initial, device)
+        self._ledger = Ledger(problem, journal, {} if journal is None else learner.settings())
         if seed is None and journal is not None:
             seed = journal.seed
         self.seed = secrets.randbits(31) if seed is None else as_count(seed, "seed", least=0)
-        self._adopt(ledger)
+        learner.seed = self.seed
         if journal is not None and journal.seed is None:
             with self._writing():  # a path that cannot be written should fail now
                 pass
@@ -90,17 +92,17 @@ class Study:
     @property
     def X(self) -> Tensor:
         """The `n x width` rows that were told, in order."""
-        return self._ledger.data.X.clone()
+        return self._ledger.rows
 
     @property
     def Y(self) -> Tensor:
         """Their `n x p` outputs; a failed call's are all NaN."""
-        return self._ledger.data.Y.clone()
+        return self._ledger.state.observations.Y.clone()
 
     @property
     def pending(self) -> Tensor:
         """The rows that were asked, and neither told nor cancelled."""
-        return self._ledger.pending.clone()
+        return self._ledger.pending
 
     @property
     def failures(self) -> dict[int, str]:
@@ -110,12 +112,12 @@ class Study:
     @property
     def model(self) -> Model:
         """The BoTorch model of all results so far, in the user's units."""
-        return self._learner.model(self._ledger.data)
+        return self._learner.model(self._ledger.state)
 
     @property
     def history(self) -> list[tuple[int, float, float]]:
-        """Rough (calls, volume, expected error), as the stop rule or the progress bar saw them."""
-        return list(self._learner.history)
+        """Rough (calls, volume, expected error), as they were when points were chosen."""
+        return [check[:3] for check in self._ledger.checks if not math.isnan(check.volume)]
 
     @property
     def stop_reason(self) -> str | None:
@@ -128,9 +130,9 @@ class Study:
         q = as_size(q, "q", MAX_BATCH)
         with self._writing():
             self._check_room("q", len(self._ledger.pending) + q)
-            rows = self._learner.propose(self._ledger.data, q)
-            self._ledger.ask(rows, self._learner.memory)
-        return rows.clone()
+            rows, notes = self._learner.propose(self._ledger.state, q)
+            self._ledger.ask(rows, notes)
+        return rows
 
     def tell(self, X: Any, Y: Any, Yvar: Any = None) -> None:
         """Add results, for rows that were asked or not.
@@ -190,7 +192,7 @@ class Study:
             if executor is None
             else PooledCalls(self.problem, simulation, executor)
         )
-        with self._writing():
+        with self._ledger.writing(self.seed):
             told = len(self._ledger)
             total = max(max_calls, told)
             bar = tqdm(total=total, initial=told, unit="call", miniters=1, disable=not progress)
@@ -205,13 +207,13 @@ class Study:
 
     def estimate(self, output: int | str | None = None) -> Estimate:
         """What is known of the set; with `output=i`, of the set of that output's limits alone."""
-        return self._learner.estimate(self._ledger.data, output, self.stop_reason)
+        return self._learner.estimate(self._ledger.state, output, self.stop_reason)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The volume and the expected error against calls; steps not recorded are refitted."""
-        estimate, data = self.estimate(), self._ledger.data
-        entries = completed(self._learner.history, self._new_learner(), data)
-        entries.append((len(data.X), estimate.volume, estimate.expected_error))
+        estimate, state = self.estimate(), self._ledger.state
+        entries = completed(self.history, self._learner, state)
+        entries.append((len(state.observations), estimate.volume, estimate.expected_error))
         calls, volumes, errors = np.array(entries).T
         return plots.progress(calls, volumes, errors, ax)
 
@@ -237,30 +239,10 @@ class Study:
         }
         return facts if self._journal is None else facts | {"path": str(self._journal.path)}
 
-    def _new_learner(self) -> Learner:
-        strategy, n_initial, device, surrogate = self._settings
-        return Learner(self.problem, strategy, n_initial, self.seed, device, surrogate)
-
-    def _adopt(self, ledger: Ledger) -> None:
-        """Go on from where this ledger ends."""
-        learner = self._new_learner()
-        if ledger.memory is not None:
-            learner.restore(ledger.memory)
-        self._ledger, self._learner = ledger, learner
-        self._stop = None, 0
-
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Lock the journal, and first take in what another study has added to it."""
-        journal = self._journal
-        if journal is None:
-            yield
-            return
-        with journal.locked():
-            if journal.changed:
-                self._adopt(Ledger(self.problem, journal))
-            if journal.seed is None:
-                journal.start(self.seed)
+        """Be the only writer, among this process's threads and among processes."""
+        with self._ledger.lock, self._ledger.writing(self.seed):
             yield
 
     def _check_room(self, name: str, count: int) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,10 +61,7 @@ class Case(ABC):
 
     @cached_property
     def problem(self) -> Problem:
-        problem = self.pose()
-        if self.output is None:
-            return problem
-        return problem.with_feasible(problem.feasible.only(self.output))
+        return self.pose().only(self.output)
 
     def only(self, output: int) -> Self:
         """The same case, with the limits of one output alone."""
@@ -129,8 +126,7 @@ class Case(ABC):
 
     def _violation(self, y: Tensor) -> Tensor:
         """By how much `... x p` outputs pass their worst limit."""
-        excess = [sign * (y[..., i] - limit) for i, sign, limit in self.problem.feasible.faces]
-        return excess[0] if len(excess) == 1 else torch.stack(excess).amax(0)
+        return reduce(torch.maximum, self.problem.feasible.excesses(y))
 
     def _excess_failure(self, x: Tensor, problem: QuantileSet) -> Tensor:
         """The probability of failure under continuous laws, minus alpha."""

@@ -86,13 +86,13 @@ class SmallSet:
 
         self._margin, self._space = margin, space
         stream = Stream(CPU, 2)
-        self._cloud = locate(score, space.dim, stream)
-        self.volume = self._cloud.volume
+        self._sample = locate(score, space.dim, stream)
+        self.volume = self._sample.volume
         if self.volume == 0:
             return
-        self._reach = -_REACH * float(score(self._cloud.points).median())
+        self._reach = -_REACH * float(score(self._sample.points).median())
         around = locate(lambda unit: score(unit) - self._reach, space.dim, stream)
-        mixture = StudentMixture(around.sample(_PARTICLES, stream))
+        mixture = StudentMixture(around.draw(_PARTICLES, stream))
         draws = mixture.sample(resolution, stream)
         draws = draws[((draws >= 0) & (draws <= 1)).all(-1)]
         margins = score(draws)
@@ -105,7 +105,7 @@ class SmallSet:
         self._weights *= self.volume / self._weights[self._inside].sum()
 
     def sample(self, n: int, stream: Stream) -> Tensor:
-        return self._space.from_unit(self._cloud.sample(n, stream))
+        return self._space.from_unit(self._sample.draw(n, stream))
 
     def difference(self, estimate: SetLike) -> float:
         """The volume of the symmetric difference, as a share of the box."""

@@ -12,7 +12,7 @@ from scipy.stats import qmc
 
 from botorch_feasible import FeasibleSet, QuantileSet, Scenarios, above, below, between
 from botorch_feasible.acquisition import qLogMEEM, qLogQuantileSUR
-from botorch_feasible.inference import Belief
+from botorch_feasible.posterior import SetPosterior
 
 BOTH = [qLogMEEM, qLogQuantileSUR]
 
@@ -188,7 +188,7 @@ def test_dropping_settled_nodes_keeps_the_value():
 
 def test_the_linearised_form_is_the_closed_form_on_the_margin():
     definition = Definition(below(0.9))
-    margin = Belief.of(definition.model, definition.problem).margin(POINTS)
+    margin = SetPosterior.of(definition.model, definition.problem).margin(POINTS)
     h, r = (margin.mean / margin.sd).abs(), margin.explained(BATCH[None])[0].sqrt()
     value = qLogMEEM(definition.model, definition.problem, POINTS, exact=False)(BATCH)
     assert value.exp().item() == pytest.approx(torch.special.ndtr(-h / r).mean().item())

@@ -13,7 +13,6 @@ from botorch_feasible import (
     below,
     between,
 )
-from botorch_feasible.inference import joint
 from tests.estimate.known import (
     about,
     bowl,
@@ -85,7 +84,7 @@ def test_a_conservative_set_holds_under_uncertain_inputs(kind):
 
 
 def test_conservative_sets_cover_functions_drawn_from_the_prior(monkeypatch):
-    monkeypatch.setattr(joint, "_DESIGNS", 256)  # plenty for a line, and ten times faster
+    monkeypatch.setattr("botorch_feasible.posterior.base._JOINT_DESIGNS", 256)  # plenty for a line
     line, problem = grid(301, 1), FeasibleSet(cube(1), below(0.5))
     functions, holds = normal_draws(matern(0.2).forward(line, line), 40, seed=0), []
     for f in functions:

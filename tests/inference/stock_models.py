@@ -32,7 +32,7 @@ THREE = torch.Size([3])
 class Custom(ExactGP, GPyTorchModel):
     _num_outputs = 1
 
-    def __init__(self):
+    def __init__(self, X=X, Y=Y):
         super().__init__(X, Y[:, 0], GaussianLikelihood())
         self.mean_module, self.covar_module = ConstantMean(), k.ScaleKernel(k.RBFKernel())
         self.double()
@@ -138,3 +138,9 @@ def _kronecker_law(model, points, noisy):
     sd = model.outcome_transform.stdvs[0] if hasattr(model, "outcome_transform") else X.new_ones(3)
     covariance = prediction.covariance_matrix.reshape(len(points), 3, len(points), 3)
     return model.posterior(points).mean, covariance * sd[:, None, None] * sd
+
+
+def joint_covariance(margin):
+    """`N x k x N x k`, among all the designs' components, from the parts that `draw` uses."""
+    pairs = zip(margin._parts, margin._readouts, strict=True)
+    return sum(torch.einsum("igjh,ag,bh->iajb", part.joint_covariance(), a, a) for part, a in pairs)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import QuantileSet, Scenarios, Surrogate, Tolerances, below
-from botorch_feasible.inference import Belief
-from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.numerics.cross import cross_pivots
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
 
 BOX = {"a": (0.2, 1), "b": (0, 1), "c": (0, 1)}
 
@@ -32,10 +32,10 @@ def test_the_mean_under_tolerances_is_that_of_the_model(kernel, relative, functi
     errors = Tolerances(dict.fromkeys("ab", stats.norm(0, 0.02)), relative=relative)
     problem = QuantileSet(BOX, errors, below([0.5, 0.0]), 0.05)
     model = fitted(problem, kernel, function)
-    belief = Belief.of(model, problem).on(problem.uncertainty.nodes(2048, CPU))
+    posterior = SetPosterior.of(model, problem).on(problem.uncertainty.nodes(2048, CPU))
     designs = problem.space.from_unit(Stream(CPU, 3).uniform(16, 3))
-    exact = Kriging.of(model).mean(belief.grid.inputs(designs, slice(None)))
-    error = (belief.grid.mean(designs) - exact).square().mean(1).sqrt()
+    exact = read_model(model).mean(posterior.grid.inputs(designs, slice(None)))
+    error = (posterior.grid.mean(designs) - exact).square().mean(1).sqrt()
     assert (error <= 5e-3 * exact.std(1).amax(0) + 1e-9).all()
 
 
@@ -55,9 +55,9 @@ def test_the_nodes_around_the_pivot_are_those_of_a_full_sort(alpha, unevenness):
     stream = Stream(CPU, 1)
     scenarios = Scenarios(stream.uniform(400, 1), 1 + unevenness * stream.uniform(400))
     problem = QuantileSet(BOX, scenarios, below(0.0), alpha)
-    belief = Belief.of(fitted(problem, "rbf", lambda x: x.sum(-1)), problem)
+    posterior = SetPosterior.of(fitted(problem, "rbf", lambda x: x.sum(-1)), problem)
     violations = stream.normal(20, 400)
     order = violations.argsort(descending=True)
-    pivot = (belief.nodes.weights[order].cumsum(-1) <= alpha + 1e-12).sum(-1, keepdim=True)
+    pivot = (posterior.nodes.weights[order].cumsum(-1) <= alpha + 1e-12).sum(-1, keepdim=True)
     expected = order.gather(1, (pivot + torch.arange(-3, 4)).clamp(0, 399))
-    assert torch.equal(belief.ranked(violations, 3), expected)
+    assert torch.equal(posterior.ranked(violations, 3), expected)

@@ -5,15 +5,15 @@ import torch
 from scipy import stats
 
 from botorch_feasible import Estimate, MeanSet, QuantileSet, Surrogate, below
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
 
 
 def linear_estimate(problem):
     """Of x + the sum of the uncertain inputs, which the model reproduces to rounding."""
     X = problem.input_space.from_unit(Stream(CPU, 0).sobol(64, problem.input_space.dim))
     model = Surrogate("quadratic").fit(X, X.sum(-1), problem=problem)
-    return Estimate(model, problem), Belief.of(model, problem)
+    return Estimate(model, problem), SetPosterior.of(model, problem)
 
 
 def edge(contains):

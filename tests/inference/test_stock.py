@@ -11,17 +11,29 @@ from gpytorch import kernels
 from gpytorch.likelihoods import GaussianLikelihood, StudentTLikelihood
 from torch.testing import assert_close
 
-from botorch_feasible.inference import Belief, Kriging
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models import Surrogate
+from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import FeasibleSet, below
-from tests.inference.stock_models import BOX, BUILDERS, YS, X, Y, build, law, single, uniform
+from tests.inference.stock_models import (
+    BOX,
+    BUILDERS,
+    YS,
+    X,
+    Y,
+    build,
+    joint_covariance,
+    law,
+    single,
+    uniform,
+)
 
 POINTS = torch.cat([0.1 + uniform(5, 3, seed=1), X[:1]])
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
 
 
 def margin(model, points=POINTS, box=BOX):
-    return Belief.of(model, FeasibleSet(box, below([0.0] * model.num_outputs))).margin(points)
+    return SetPosterior.of(model, FeasibleSet(box, below([0.0] * model.num_outputs))).margin(points)
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -33,7 +45,7 @@ def test_the_law_and_its_update_are_the_models_own(name):
     assert_close(ours.mean, mean, rtol=1e-8, atol=1e-8)
     assert_close(ours.sd, sd, rtol=1e-7, atol=0)
     scale = sd[:, :, None, None] * sd
-    assert_close(ours.joint_covariance() / scale, covariance / scale, rtol=0, atol=1e-7)
+    assert_close(joint_covariance(ours) / scale, covariance / scale, rtol=0, atol=1e-7)
 
     observed = law(model, POINTS[:2], noisy=True)[1].flatten(2).flatten(0, 1)
     cross = covariance[:, :, :2].flatten(2)
@@ -56,7 +68,7 @@ def test_gradients_are_right_and_finite_where_points_meet(name):
 def test_the_model_is_neither_changed_nor_read_again(name):
     model = build(name)
     state, inputs = copy.deepcopy(model.state_dict()), model.train_inputs[0].clone()
-    kriging = Kriging.of(model)
+    kriging = read_model(model)
     before = kriging.mean(POINTS)
     assert model.training
     assert all(parameter.requires_grad for parameter in model.parameters())
@@ -71,13 +83,13 @@ def test_the_model_is_neither_changed_nor_read_again(name):
 def test_a_model_that_has_predicted_with_gradients_is_read(name):
     model = build(name)
     mean = model.posterior(POINTS.clone().requires_grad_()).mean
-    assert_close(Kriging.of(model).mean(POINTS), mean)
+    assert_close(read_model(model).mean(POINTS), mean)
 
 
 def test_data_that_came_from_a_differentiable_function_are_read():
     inputs = X.clone().requires_grad_() * 1
     model = SingleTaskGP(inputs, Y + 0 * inputs[:, :1], input_transform=Normalize(3))
-    assert_close(Kriging.of(model).mean(POINTS), margin(single(input_transform=Normalize(3))).mean)
+    assert_close(read_model(model).mean(POINTS), margin(single(input_transform=Normalize(3))).mean)
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -101,8 +113,8 @@ def test_a_list_may_mix_our_models_with_correlated_stock_ones():
     parts = [Surrogate("rbf").fit(X, Y), build("kronecker"), build("tasks, some")]
     whole, each = margin(ModelList(*parts)), [margin(part) for part in parts]
     assert_close(whole.mean, torch.cat([part.mean for part in each], dim=-1))
-    blocks = [part.joint_covariance()[0, :, 1] for part in each]
-    assert_close(whole.joint_covariance()[0, :, 1], torch.block_diag(*blocks))
+    blocks = [joint_covariance(part)[0, :, 1] for part in each]
+    assert_close(joint_covariance(whole)[0, :, 1], torch.block_diag(*blocks))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +129,7 @@ def test_a_list_may_mix_our_models_with_correlated_stock_ones():
     ],
 )
 def test_where_the_one_product_path_is_offered(name, columns):
-    prior = Kriging.of(build(name)).processes[0].prior
+    prior = read_model(build(name)).processes[0].prior
     assert [column for column in (1, 2) if prior.splits_at(column)] == columns
 
 
@@ -162,7 +174,7 @@ def sparse():
 def test_what_cannot_be_treated_exactly_is_refused_by_name(make, part):
     model = make()
     with pytest.raises(TypeError, match=part):
-        Kriging.of(model)
+        read_model(model)
 
 
 @pytest.mark.cuda

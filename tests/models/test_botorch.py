@@ -12,7 +12,7 @@ from botorch.optim import optimize_acqf
 from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
-from botorch_feasible.inference import Kriging
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models import LinkedGPs, Surrogate
 from tests.models.samples import columns, design, kink, normal, ripple, wave
 
@@ -58,7 +58,7 @@ def test_the_forms_of_the_posterior_agree(model):
     assert_close(moments(model.posterior(batch, output_indices=[p - 1])), last)
     assert_close(moments(model.subset_output([p - 1]).posterior(batch)), last)
     backwards = model.subset_output(list(range(p))[::-1])
-    assert_close(Kriging.of(backwards).mean(batch), mean.flip(-1))
+    assert_close(read_model(backwards).mean(batch), mean.flip(-1))
 
     noisy = model.posterior(batch, observation_noise=torch.full_like(mean, 0.5))
     assert_close(noisy.variance, posterior.variance + 0.5)
@@ -101,9 +101,9 @@ def test_conditioning_is_gaussian_conditioning(model, batch):
         assert_close(posterior.variance.flatten(-2), moments(posterior)[1].diagonal(0, -2, -1))
     if batch:
         with pytest.raises(TypeError, match="batched"):
-            Kriging.of(at_once)
+            read_model(at_once)
     else:
-        assert_close(Kriging.of(at_once).mean(TEST), at_once.posterior(TEST).mean)
+        assert_close(read_model(at_once).mean(TEST), at_once.posterior(TEST).mean)
 
 
 @pytest.mark.parametrize("kind", ["independent", "lmc"])

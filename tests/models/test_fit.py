@@ -1,3 +1,4 @@
+import copy
 import math
 from dataclasses import replace
 
@@ -6,8 +7,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from botorch_feasible.inference.kernels.standard import KERNELS
 from botorch_feasible.models import Surrogate
-from botorch_feasible.models.families import KERNELS
 from tests.models.samples import columns, design, errors, kink, normal, ripple, wave
 
 X, TEST = design(25), design(200, seed=1)
@@ -113,10 +114,10 @@ def test_given_noise_is_used_point_by_point(surrogate):
 @every_structure
 def test_a_warm_start_is_as_good_and_leaves_its_source_alone(surrogate):
     first = surrogate.fit(X[:22], Y[:22])
-    memory = {key: dict(fits) for key, fits in first.memory.items()}
+    starts = copy.deepcopy(first.starts)
     truth = columns(wave(TEST), ripple(TEST) - wave(TEST))
     assert errors(surrogate.fit(X, Y, warm=first), TEST, truth).max() < 0.02
-    assert first.memory == memory
+    assert first.starts == starts
 
 
 @every_structure

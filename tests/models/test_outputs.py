@@ -4,11 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from botorch_feasible.inference import Kriging
+from botorch_feasible.inference.kernels.standard import KERNELS
+from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models import ICM, LMC, IndependentGPs, LinkedGPs, Surrogate
 from botorch_feasible.models.coregional import SphericalKernel
-from botorch_feasible.models.families import make_family
-from botorch_feasible.models.kernels import centred
 from tests.models.samples import columns, correlation, design, errors, kink, normal, ripple, wave
 
 X, TEST = design(30), design(200, seed=1)
@@ -28,7 +27,7 @@ def test_the_posterior_is_dense_kriging_with_the_gpytorch_kernel(outputs, terms)
     Y = columns(wave(X), 100 * (ripple(X) - wave(X)), kink(X))[:15]
     model = Surrogate("matern32", outputs=outputs, terms=terms).fit(X[:15], Y)
     assert type(model) is (ICM if outputs == "icm" else LMC)
-    prior = model.covar_module(centred(model.space, torch.cat([X[:15], TEST[:4]]))).to_dense()
+    prior = model.covar_module(model.space.centred(torch.cat([X[:15], TEST[:4]]))).to_dense()
     weights = torch.linalg.solve(prior[:45, :45], prior[:45, 45:])
     posterior = model.posterior(TEST[:4])
     mean = model.constant + ((Y - model.constant).flatten() @ weights).view(4, 3)
@@ -37,12 +36,12 @@ def test_the_posterior_is_dense_kriging_with_the_gpytorch_kernel(outputs, terms)
     assert_close(posterior.mean / Y.std(0), mean / Y.std(0), rtol=0, atol=1e-5)
     ours = posterior.distribution.covariance_matrix
     assert_close(ours / sd / sd[:, None], covariance / sd / sd[:, None], rtol=0, atol=1e-3)
-    assert_close(Kriging.of(model).spread, Y.std(0, correction=0), rtol=1e-4, atol=0)
+    assert_close(read_model(model).spread, Y.std(0, correction=0), rtol=1e-4, atol=0)
 
 
 def test_an_icm_has_one_factor_of_size_n():
     model = Surrogate("rbf", outputs="icm").fit(X, columns(wave(X), ripple(X), kink(X)))
-    first, *others = model.conditioned[0]
+    first, *others = model.kriging.processes
     assert first.factor.shape == (len(X), len(X))
     assert [process.factor is first.factor for process in others] == [True, True]
 
@@ -56,7 +55,7 @@ def test_opposite_outputs_have_a_correlation_near_minus_one(outputs, gap):
 
 def test_draws_from_an_icm_give_it_back():
     inputs = design(60)
-    table = make_family("matern52", (2,))(inputs.new_tensor([1.0, 0.5]), inputs, inputs)
+    table = KERNELS["matern52"]((2,))(inputs.new_tensor([1.0, 0.5]), inputs, inputs)
     expected = inputs.new_tensor([[1, -0.8, 0.3], [-0.8, 1, 0], [0.3, 0, 1]])
     Y = torch.linalg.cholesky(table) @ normal(60, 3) @ torch.linalg.cholesky(expected).T
     model = Surrogate().fit(inputs, Y * Y.new_tensor([1, 1e9, 1e-3]))

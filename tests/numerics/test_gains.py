@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from botorch_feasible.numerics.curves import COARSE, FINE, Curves
 from botorch_feasible.numerics.owen import log_band_variance, log_face_variance
 from botorch_feasible.numerics.proximity import log_proximity
+from botorch_feasible.numerics.splines import COARSE, FINE, Splines
 from botorch_feasible.numerics.verdicts import VerdictChange, log_entropy, log_future_entropy
 from botorch_feasible.numerics.vorobev import vorobev_level
 from tests.numerics.definitions import Forecast, depths, tensor
@@ -87,10 +87,10 @@ def test_variance_rises_with_the_share_at_the_slope_that_autograd_reports(lower,
 
 
 @pytest.mark.parametrize(("knots", "tolerance"), [(FINE, 2e-4), (COARSE, 4e-3)])
-def test_curves_follow_a_gain(knots, tolerance):
+def test_splines_follow_a_gain(knots, tolerance):
     h = tensor([[0.0], [1.0], [2.0]])
     shares = torch.linspace(-6, 12, 500, dtype=torch.float64).sigmoid()[:, None, None]
-    curves = Curves(lambda share: log_face_variance(h, share), 3, h.device, knots)
+    curves = Splines(lambda share: log_face_variance(h, share), 3, h.device, knots)
     assert (curves(shares.expand(-1, 3, 1)) - log_face_variance(h, shares)).abs().max() < tolerance
 
 

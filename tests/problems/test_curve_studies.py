@@ -6,8 +6,8 @@ import torch
 
 from botorch_feasible import Curves, MeanSet, QuantileSet, Study, below
 from botorch_feasible.acquisition import qLogBernoulliSUR
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
 
 VALUES = np.random.default_rng(0).standard_normal((20, 2, 15)).cumsum(-1) / 15
 WEIGHTS = np.random.default_rng(1).uniform(0.2, 1, 20)
@@ -35,7 +35,7 @@ def test_the_mean_margin_and_its_look_ahead_against_monte_carlo():
         )
         limit = float(law.mean[:, 0] @ curves.weights + 0.5 * (paths @ curves.weights).std())
         problem = problem.with_feasible(below(limit))
-        margin = Belief.of(study.model, problem).margin(design)
+        margin = SetPosterior.of(study.model, problem).margin(design)
         candidate = int(law.variance.argmax())
         gain = qLogBernoulliSUR(study.model, problem, points=design)(
             inputs[None, [candidate]]

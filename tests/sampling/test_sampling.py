@@ -10,7 +10,7 @@ from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.problems.nodes import thin
 from botorch_feasible.sampling import farthest, locate, maximin_latin_hypercube
 from botorch_feasible.sampling.mixture import StudentMixture
-from botorch_feasible.sampling.subset import descend
+from botorch_feasible.sampling.subset import subset_simulation
 from botorch_feasible.sampling.walk import Walk, residual_resample
 
 
@@ -86,10 +86,12 @@ def test_the_walk_stays_inside_and_keeps_the_uniform_law():
 
 def test_a_descent_leaves_a_weighted_sample_of_the_whole_cube():
     stream = Stream(CPU, 0)
-    descent = descend(SETS["corner"][0], (stream.sobol(1024, 5), 1.0), 512, 6, stream)
-    points = torch.cat([descent.points, descent.shells])
-    weights = torch.cat([descent.weights, descent.shell_weights])
-    assert descent.level == 0
+    last, shells = subset_simulation(
+        SETS["corner"][0], (stream.sobol(1024, 5), 1.0), 512, 6, stream
+    )
+    points = torch.cat([last.points, shells.points])
+    weights = torch.cat([last.weights, shells.weights])
+    assert last.threshold == 0
     assert weights.sum() == pytest.approx(1)
     assert weights[points.sum(-1) < 1].sum() == pytest.approx(1 / 120, rel=0.3)
 
@@ -105,15 +107,15 @@ def test_the_mixture_draws_from_its_density():
 @pytest.mark.parametrize("name", SETS)
 def test_the_volume_is_right_and_samples_are_distinct_members(name):
     score, dim, volume = SETS[name]
-    cloud = locate(score, dim, Stream(CPU, 0))
-    assert cloud.volume == pytest.approx(volume, rel=0.07)
-    sample = cloud.sample(500, Stream(CPU, 1))
+    found = locate(score, dim, Stream(CPU, 0))
+    assert found.volume == pytest.approx(volume, rel=0.07)
+    sample = found.draw(500, Stream(CPU, 1))
     assert (score(sample) <= 0).all()
     assert len(sample.unique(dim=0)) == 500
 
 
 def test_samples_visit_components_by_their_volume():
-    sample = locate(two_balls, 4, Stream(CPU, 0)).sample(4000, Stream(CPU, 1))
+    sample = locate(two_balls, 4, Stream(CPU, 0)).draw(4000, Stream(CPU, 1))
     assert (sample[:, 0] < 0.5).double().mean() == pytest.approx(256 / (256 + 81), abs=0.04)
 
 

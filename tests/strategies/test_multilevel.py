@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from botorch_feasible import QuantileSet, Study, Surrogate, above, below, between
-from botorch_feasible.inference import Belief
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.problems import Observations
 from botorch_feasible.strategies import MultilevelMEEM
 from botorch_feasible.strategies.multilevel import _Ladder, optimistic_quantile
-from botorch_feasible.strategies.step import Knowledge, Step
+from botorch_feasible.strategies.step import Step
 from tests.strategies.toys import BOX, PROBLEMS, SCENARIOS, advance, simulate, started
 
 GRID = 2 * Stream(CPU, 0).sobol(4096, 2) - 1
@@ -26,8 +27,8 @@ def step_of(problem, function=simulate, n=40, **memory):
     X = problem.decode(problem.input_space.from_unit(Stream(CPU, 0).sobol(n, 3)))
     Y = function(problem, X).reshape(n, -1)
     model = Surrogate(kernels="rbf", outputs="independent").fit(X, Y, problem=problem)
-    knowledge = Knowledge(problem, model, None, 0)
-    return Step(problem, X, Y, X[:0], n, 0, Stream(CPU, 0), lambda: knowledge, memory)
+    fit, calls = (model, SetPosterior.of(model, problem)), Observations.of(X, Y)
+    return Step(problem, calls, X[:0], n, 0, Stream(CPU, 0), memory, lambda: fit)
 
 
 @pytest.mark.parametrize("q", [1, 3])
@@ -72,14 +73,14 @@ def test_an_empty_set_keeps_the_ladder_short():
 )
 def test_a_level_loosens_every_face(region):
     ladder = _Ladder(step_of(SMALL.with_feasible(region), levels=[0.15]), 1.0)
-    assert torch.allclose(ladder.target().value(GRID), ladder.belief.value(GRID) - 0.15)
+    assert torch.allclose(ladder.target().value(GRID), ladder.posterior.value(GRID) - 0.15)
 
 
 def test_the_optimistic_quantile_moves_each_node_by_its_own_deviation():
-    model = step_of(PROBLEMS["quantile"], n=8).learn().model
+    model = step_of(PROBLEMS["quantile"], n=8).model
     posterior = model.posterior(SMALL.uncertainty.combine(GRID[:64, None], SCENARIOS.values))
     moved = (posterior.mean - 1.5 * posterior.variance.sqrt())[..., 0] - 0.6
-    found = optimistic_quantile(Belief.of(model, PROBLEMS["quantile"]), GRID[:64], 1.5, 24)
+    found = optimistic_quantile(SetPosterior.of(model, PROBLEMS["quantile"]), GRID[:64], 1.5, 24)
     assert torch.allclose(found, moved.topk(3)[0][:, -1], atol=1e-6)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from botorch_feasible.problems import FeasibleSet, below
+from botorch_feasible.study.stopping import Check
 
 BOUNDS = {"a": (-1.0, 1.0), "b": (100.0, 300.0)}
 
@@ -33,26 +34,29 @@ def distinct(X):
 class RandomLearner:
     """Proposes uniform designs, and remembers how many. It never stops a run."""
 
-    def __init__(self, problem, strategy, n_initial, seed, device, surrogate):
-        self.problem, self.seed = problem, seed
-        self.n_initial = n_initial or 4
-        self.memory = {"proposed": 0}
+    def __init__(self, problem, strategy, surrogate, n_initial, device):
+        self.problem, self.n_initial = problem, n_initial or 4
 
-    def restore(self, memory):
-        self.memory = memory
+    def settings(self):
+        return {"model": "none", "set": "any"}
 
-    def propose(self, data, q):
-        proposed = self.memory.get("proposed", 0)
-        self.memory = {"proposed": proposed + q}
+    def propose(self, state, q, judged=False):
+        proposed = state.memory.get("proposed", 0)
         low, high = self.problem.input_bounds
         unit = np.random.default_rng([self.seed, proposed]).random((q, len(low)))
-        return self.problem.decode(low + (high - low) * torch.from_numpy(unit))
+        rows = self.problem.decode(low + (high - low) * torch.from_numpy(unit))
+        return rows, [{"memory": {"proposed": proposed + q}}] * q
 
-    def verdict(self, data, tolerance):
+    def verdict(self, state, tolerance):
         return None
 
-    def status(self, data):
-        return 0.25, 0.5
+    def check(self, state):
+        return Check(len(state.observations), 0.25, 0.5, 0.0)
 
-    def estimate(self, data, output=None, stop_reason=None):
-        return SimpleNamespace(volume=0.125, expected_error=0.01, data=data, reason=stop_reason)
+    def check_note(self, state):
+        return {}
+
+    def estimate(self, state, output=None, stop_reason=None):
+        return SimpleNamespace(
+            volume=0.125, expected_error=0.01, data=state.observations, reason=stop_reason
+        )

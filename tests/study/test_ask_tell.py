@@ -136,9 +136,9 @@ def test_bad_settings_are_named_and_create_no_file(arguments, path):
 
 @given(st.floats(-1, 1), st.floats(100, 300), st.sampled_from(["{:.5g}", "{:.5f}"]))
 def test_a_rounded_row_clears_its_pending_row_and_no_other(a, b, form):
-    ledger = Ledger(one_output(), None)
+    ledger = Ledger(one_output(), None, {})
     X = torch.tensor([[a + 0.001, b], [a, b], [a, b + 0.1]], dtype=torch.float64)
-    ledger.ask(X, {})
+    ledger.ask(X, [{}] * len(X))
     rounded = X.new_tensor([[float(form.format(a)), float(form.format(b))]])
     for _ in range(2):
         ledger.tell(rounded, X.new_zeros(1, 1))
@@ -146,8 +146,8 @@ def test_a_rounded_row_clears_its_pending_row_and_no_other(a, b, form):
 
 
 def test_of_two_close_pending_rows_the_nearer_is_cleared():
-    ledger = Ledger(one_output(), None)
+    ledger = Ledger(one_output(), None, {})
     X = torch.tensor([[0.5, 200.001], [0.5, 200.002]], dtype=torch.float64)
-    ledger.ask(X, {})
+    ledger.ask(X, [{}] * len(X))
     ledger.cancel(X[1:])
     assert torch.equal(ledger.pending, X[:1])

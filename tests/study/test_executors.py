@@ -63,7 +63,7 @@ def processes():
 def test_exactly_batch_size_calls_are_in_flight(monkeypatch):
     propose, loads = RandomLearner.propose, []
 
-    def counting(self, data, q):
+    def counting(self, data, q, judged):
         loads.append(len(data.pending) + q)
         return propose(self, data, q)
 
@@ -108,9 +108,9 @@ def test_calls_in_flight_may_overturn_a_verdict(monkeypatch):
     executor = Scripted(finish, hang)
 
     def verdict(self, data, tolerance):
-        if len(data.X) == 1:
+        if len(data.observations) == 1:
             executor.futures[1].set_result([1.0])
-        return "converged" if len(data.X) in (1, 4) else None
+        return "converged" if len(data.observations) in (1, 4) else None
 
     monkeypatch.setattr(RandomLearner, "verdict", verdict)
     study = Study(one_output())

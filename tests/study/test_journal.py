@@ -34,8 +34,9 @@ def fork():
         SAMPLE.decode().replace("\n", "\r\n").encode("utf-8-sig"),
         SAMPLE.rstrip(),
         SAMPLE.replace(b"\n", b"\n\n"),
+        (Path(__file__).parents[1] / "data" / "journal_v2.jsonl").read_bytes(),
     ],
-    ids=["as written", "by a Windows editor", "no last newline", "blank lines"],
+    ids=["as written", "by a Windows editor", "no last newline", "blank lines", "version 2"],
 )
 def test_the_sample_journal_opens_and_goes_on(saved, path):
     path.write_bytes(saved)
@@ -85,7 +86,7 @@ def test_a_file_cut_anywhere_keeps_its_whole_lines(path):
     ("number", "line"),
     [
         (1, b"a,b,y"),
-        (1, LINES[0].replace(b'"version": 1', b'"version": 2').rstrip()),
+        (1, LINES[0].replace(b'"version": 1', b'"version": 3').rstrip()),
         (3, LINES[2][:20]),
         (3, b"\xff\xfe\xfd"),
         (3, b"[1, 2]"),

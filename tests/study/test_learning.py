@@ -1,6 +1,5 @@
 """Whole studies with the default strategy: what they learn, and when they stop."""
 
-import pickle
 import random
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 
 from botorch_feasible import FeasibleSet, Study, below
 from botorch_feasible import test_functions as cases
+from botorch_feasible.numerics.tensors import CPU, Stream
 
 BOX = {"a": (0, 1), "b": (0, 1)}
 
@@ -27,19 +27,19 @@ def test_a_set_of_one_in_a_million_is_learnt_and_the_study_stops():
     study, estimate = run(case, 60)
     assert study.stop_reason == "converged"
     assert len(study.X) < 45
-    assert cases.error(estimate, case) < 0.04
+    assert cases.error(estimate, case) < 0.025
     assert estimate.volume == pytest.approx(case.volume, rel=0.1)
 
 
 def test_branins_three_components_are_found():
     case = cases.Branin()
     _, estimate = run(case, 30, tolerance=0)
-    assert cases.error(estimate, case) < 0.003
-    assert min(case.components_found(estimate)) > 0.95
+    assert cases.error(estimate, case) < 0.0012
+    assert min(case.components_found(estimate)) > 0.99
 
 
 @pytest.mark.parametrize(
-    ("case", "calls", "bound"), [(cases.NoisyBranin(), 60, 0.1), (cases.FailingBranin(), 50, 0.1)]
+    ("case", "calls", "bound"), [(cases.NoisyBranin(), 60, 0.07), (cases.FailingBranin(), 50, 0.04)]
 )
 def test_noise_and_failures_need_no_option(case, calls, bound):
     study, estimate = run(case, calls, tolerance=0)
@@ -74,7 +74,7 @@ def test_looking_at_a_study_changes_neither_it_nor_any_global_state():
     quiet, watched = (Study(FeasibleSet(BOX, below(0.1)), seed=3) for _ in range(2))
     quiet.run(bowl, 14, tolerance=0, progress=False)
     for calls in range(2, 15):
-        assert watched.run(bowl, calls, tolerance=1e-12, progress=False).volume >= 0
+        str(watched.run(bowl, calls, tolerance=1e-12, progress=False))
     assert torch.equal(quiet.X, watched.X)
     assert random.getstate() == states[0]
     assert (np.random.get_state()[1] == states[1]).all()
@@ -91,7 +91,29 @@ def test_a_converged_study_resumes_as_converged(tmp_path):
     assert torch.equal(first.X, again.X)
 
 
-def test_a_fitted_study_can_be_pickled():
-    study = Study(FeasibleSet(BOX, below(0.1)), seed=0)
-    study.run(bowl, 10, tolerance=0, progress=False)
-    assert torch.equal(pickle.loads(pickle.dumps(study)).ask(), study.ask())
+@pytest.mark.parametrize(("case", "bound"), [(cases.Kink(), 0.03), (cases.Jump(), 0.05)])
+def test_a_rough_simulator_does_not_converge_too_soon(case, bound):
+    study, estimate = run(case, 100)
+    assert study.stop_reason == "converged"
+    assert cases.error(estimate, case) < bound
+
+
+def test_a_study_with_nothing_left_to_ask_finds_an_island():
+    case, X = cases.Island(), 0.55 * Stream(CPU, 0).sobol(24, 2)
+    study = Study(case.problem, seed=0)
+    study.tell(X, case.function(X))
+    assert cases.error(study.estimate(), case) > 0.1
+    assert study.estimate().expected_error < 0.005
+    estimate = study.run(case.simulator, 75, tolerance=0, progress=False)
+    assert estimate.contains([0.8, 0.75])
+    assert cases.error(estimate, case) < 0.02
+
+
+def test_calls_are_spent_on_the_edge_of_a_region_that_crashes():
+    # The limit is met everywhere, so that edge is all that there is to learn.
+    study = Study(FeasibleSet(BOX, below(5)), seed=0)
+    estimate = study.run(
+        lambda x: np.nan if x[0] > 0.6 else bowl(x), 40, tolerance=0, progress=False
+    )
+    grid = Stream(CPU, 0).sobol(4096, 2)
+    assert (estimate.contains(grid) != (grid[:, 0] <= 0.6)).double().mean() < 0.01

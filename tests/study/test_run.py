@@ -125,7 +125,7 @@ def test_a_call_that_hangs_fails_at_the_time_limit():
 )
 def test_the_learners_verdict_ends_a_run(tolerance, budget, calls, reason, monkeypatch):
     def verdict(self, data, tolerance):
-        return "converged" if len(data.X) >= 6 else None
+        return "converged" if len(data.observations) >= 6 else None
 
     monkeypatch.setattr(RandomLearner, "verdict", verdict)
     study = Study(one_output())
@@ -144,7 +144,7 @@ def test_the_bar_shows_calls_volume_and_error(capsys):
 
 
 def test_without_a_bar_nothing_is_printed_or_computed_for_it(capsys, monkeypatch):
-    monkeypatch.delattr(RandomLearner, "status")
+    monkeypatch.delattr(RandomLearner, "check")
     Study(one_output()).run(bowl, 3, progress=False)
     assert capsys.readouterr() == ("", "")
 
@@ -162,9 +162,10 @@ def test_ctrl_c_while_a_result_is_written_keeps_it_once(path, monkeypatch):
     append = Journal.append
 
     def interrupted(self, records):
-        append(self, records)
+        written = append(self, records)
         if records[0].get("event") == "result":
             signal.raise_signal(signal.SIGINT)
+        return written
 
     monkeypatch.setattr(Journal, "append", interrupted)
     study = Study(one_output(), path=path)

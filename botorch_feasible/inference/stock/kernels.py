@@ -1,153 +1,103 @@
-"""GPyTorch kernels as dense functions, taken apart into a scale and a product of factors.
+"""GPyTorch kernels, taken apart into a scale and one of our kernels.
 
 GPyTorch's lazy wrappers cost more than the arithmetic, and its distances wait for the host. The
 common kernels are therefore evaluated from their parameters, and any other by its `forward`.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import reduce
 
 import torch
 from gpytorch import kernels
-from gpytorch.kernels import Kernel
 from linear_operator import to_dense
 from torch import Tensor
 
-from botorch_feasible.models.families import RBF, Matern
-
-
-class Factor(ABC):
-    """A covariance function of features."""
-
-    @abstractmethod
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        """`... x a x b`; where it splits, the part in the columns from `start` that `f1` has."""
-
-    def diagonal(self, features: Tensor) -> Tensor:
-        rows = features[..., None, :]
-        return self(rows, rows)[..., 0, 0]
-
-    def splits_at(self, column: int) -> bool:
-        """Whether it is a product of correlations before this column and from it on."""
-        return False
+from botorch_feasible.inference.kernels import KERNELS, Kernel
+from botorch_feasible.inference.kernels.algebra import Lookup, Product, Sum
 
 
 @dataclass(frozen=True, eq=False)
-class Radial(Factor):
-    """An RBF or Matern correlation in some `columns`; it has no `smoothness` if RBF."""
+class Radial(Kernel):
+    """A named kernel of some `columns`, with its `own`, fixed parameters."""
 
+    name: str
     columns: list[int]
-    log_rate: Tensor
+    own: Tensor
     centre: Tensor
-    smoothness: float | None
 
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        held = [i for i, c in enumerate(self.columns) if start <= c < start + f1.shape[-1]]
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        held = [i for i, c in enumerate(self.columns) if start <= c < start + x1.shape[-1]]
         if not held:
-            return f1.new_ones(())
-        columns, blocks = [self.columns[i] - start for i in held], (len(held),)
-        family = RBF(blocks) if self.smoothness is None else Matern(blocks, self.smoothness)
+            return self.diagonal(theta, x1)[..., None] * self.diagonal(theta, x2)[..., None, :]
         # Distances come from a matrix product, which loses the digits of a common offset.
-        centre = _take(self.centre, held)
-        x1, x2 = _take(f1, columns) - centre, _take(f2, columns) - centre
-        return family(_take(self.log_rate, held), x1, x2)
+        columns, centre = [self.columns[i] - start for i in held], _take(self.centre, held)
+        x1, x2 = _take(x1, columns) - centre, _take(x2, columns) - centre
+        return KERNELS[self.name]((len(held),))(_take(self.own, held), x1, x2)
 
-    def diagonal(self, features: Tensor) -> Tensor:
-        return torch.ones_like(features[..., 0])
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        return torch.ones_like(x[..., 0])
 
     def splits_at(self, column: int) -> bool:
-        return self.smoothness is None or not min(self.columns) < column <= max(self.columns)
+        return self.name == "rbf" or not min(self.columns) < column <= max(self.columns)
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup(Factor):
-    """The entries of `matrix` that one column's whole numbers index."""
-
-    column: int
-    matrix: Tensor
-
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        return self.matrix[f1[..., self.column, None].long(), f2[..., None, :, self.column].long()]
-
-
-@dataclass(frozen=True, eq=False)
-class Opaque(Factor):
+class Opaque(Kernel):
     """Any kernel, in some `columns`; of a batch of kernels, the one of this `output`."""
 
-    kernel: Kernel
+    module: kernels.Kernel
     columns: list[int]
     output: int
 
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        batch = torch.broadcast_shapes(f1.shape[:-2], f2.shape[:-2])
-        x1, x2 = (_take(f, self.columns).expand(*batch, -1, -1) for f in (f1, f2))
-        if not self.kernel.batch_shape:
-            return to_dense(self.kernel.forward(x1, x2))
-        shape = (*batch, *self.kernel.batch_shape, -1, -1)
-        tables = self.kernel.forward(*(x.unsqueeze(-3).expand(shape) for x in (x1, x2)))
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        batch = torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+        x1, x2 = (_take(x, self.columns).expand(*batch, -1, -1) for x in (x1, x2))
+        if not self.module.batch_shape:
+            return to_dense(self.module.forward(x1, x2))
+        shape = (*batch, *self.module.batch_shape, -1, -1)
+        tables = self.module.forward(*(x.unsqueeze(-3).expand(shape) for x in (x1, x2)))
         return of_output(to_dense(tables).movedim(-3, 0), self.output)
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Factor):
-    factors: list[Factor]
+class Constant(Kernel):
+    value: Tensor
 
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        product = reduce(torch.mul, (factor(f1, f2, start) for factor in self.factors))
-        # A block of columns that the kernel ignores has the factor 1.
-        return (
-            product if product.ndim else product * torch.ones_like(f1[..., :1] * f2.mT[..., :1, :])
-        )
-
-    def diagonal(self, features: Tensor) -> Tensor:
-        return reduce(torch.mul, (factor.diagonal(features) for factor in self.factors))
-
-    def splits_at(self, column: int) -> bool:
-        return all(factor.splits_at(column) for factor in self.factors)
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        return self.value.view(1, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class Sum(Factor):
-    terms: list[tuple[Tensor, Product]]
-
-    def __call__(self, f1: Tensor, f2: Tensor, start: int = 0) -> Tensor:
-        return reduce(torch.add, (scale * term(f1, f2) for scale, term in self.terms))
-
-    def diagonal(self, features: Tensor) -> Tensor:
-        return reduce(torch.add, (scale * term.diagonal(features) for scale, term in self.terms))
-
-
-def read_kernel(kernel: Kernel, features: Tensor, output: int = 0) -> tuple[Tensor, Product]:
+def read_kernel(module: kernels.Kernel, features: Tensor, output: int = 0) -> tuple[Tensor, Kernel]:
     """The scale and the rest of one output's kernel, for a model with these `n x F` features."""
     centre, one = features.mean(0), features.new_ones(())
 
-    def called(kernel: Kernel, columns: list[int]) -> tuple[Tensor, Product]:
-        if kernel.active_dims is not None:
-            columns = [columns[i] for i in kernel.active_dims.reshape(-1).tolist()]
-        return forward(kernel, columns)
+    def called(module: kernels.Kernel, columns: list[int]) -> tuple[Tensor, Kernel]:
+        if module.active_dims is not None:
+            columns = [columns[i] for i in module.active_dims.reshape(-1).tolist()]
+        return forward(module, columns)
 
-    def forward(kernel: Kernel, columns: list[int]) -> tuple[Tensor, Product]:
+    def forward(module: kernels.Kernel, columns: list[int]) -> tuple[Tensor, Kernel]:
         # Exact types, since a subclass may compute something else.
-        kind = type(kernel)
+        kind = type(module)
         if kind is kernels.ScaleKernel:
-            scale, product = forward(kernel.base_kernel, columns)
-            return scale * of_output(kernel.outputscale.reshape(-1), output), product
+            scale, kernel = forward(module.base_kernel, columns)
+            return scale * of_output(module.outputscale.reshape(-1), output), kernel
         if kind is kernels.ProductKernel:
-            scales, parts = zip(*(called(part, columns) for part in kernel.kernels), strict=True)
-            return reduce(torch.mul, scales), Product(list(parts))
+            scales, parts = zip(*(called(part, columns) for part in module.kernels), strict=True)
+            return reduce(torch.mul, scales), Product(parts)
         if kind is kernels.AdditiveKernel:
-            return one, Product([Sum([called(part, columns) for part in kernel.kernels])])
+            terms = (called(part, columns) for part in module.kernels)
+            return one, Sum([Product([term, Constant(scale)]) for scale, term in terms])
         if kind in (kernels.RBFKernel, kernels.MaternKernel):
-            lengths = of_output(kernel.lengthscale.flatten(0, -2), output).expand(len(columns))
-            nu = getattr(kernel, "nu", None)
-            return one, Product([Radial(columns, -lengths.log(), centre[columns], nu)])
-        if isinstance(kernel, kernels.IndexKernel) and not kernel.batch_shape:
-            levels = torch.arange(kernel.raw_var.shape[-1], device=one.device)[:, None]
-            return one, Product([Lookup(columns[0], to_dense(kernel.forward(levels, levels)))])
-        return one, Product([Opaque(kernel, columns, output)])
+            lengths = of_output(module.lengthscale.flatten(0, -2), output).expand(len(columns))
+            name = "rbf" if kind is kernels.RBFKernel else f"matern{round(2 * module.nu)}2"
+            return one, Radial(name, columns, -lengths.log(), centre[columns])
+        if isinstance(module, kernels.IndexKernel) and not module.batch_shape:
+            levels = torch.arange(module.raw_var.shape[-1], device=one.device)[:, None]
+            return one, Lookup(columns[0], to_dense(module.forward(levels, levels)))
+        return one, Opaque(module, columns, output)
 
-    return called(kernel, list(range(features.shape[-1])))
+    return called(module, list(range(features.shape[-1])))
 
 
 def of_output(values: Tensor, output: int) -> Tensor:

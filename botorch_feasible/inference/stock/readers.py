@@ -1,59 +1,84 @@
 """Each kind of stock model, as conditioned processes and their mixing into its outputs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import torch
 from botorch.models import KroneckerMultiTaskGP, ModelList, ModelListGP, MultiTaskGP
 from botorch.models.model import Model
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
-from gpytorch.means import ConstantMean, MultitaskMean, ZeroMean
+from gpytorch.means import ConstantMean, Mean, MultitaskMean, ZeroMean
 from gpytorch.models import ExactGP
 from torch import Tensor
 
+from botorch_feasible.inference.kernels import Kernel
+from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.model import ProcessModel
+from botorch_feasible.inference.process import Prior, Process
+from botorch_feasible.inference.stock.features import Features, Tasks, first_input
 from botorch_feasible.inference.stock.kernels import of_output, read_kernel
-from botorch_feasible.inference.stock.priors import StockPrior, TaskPrior, Tasks, first_input
 from botorch_feasible.inference.stock.support import checked_copy, outcome_scaling, refuse
-from botorch_feasible.models import ProcessModel
-from botorch_feasible.models.process import Process, readouts
-
-Reading = tuple[list[Process], Tensor | None, int]
+from botorch_feasible.numerics.tensors import no_autograd
 
 _CONSTANT = (ConstantMean, ZeroMean)
 
 
-@torch.no_grad()
-def read_model(model: Model) -> Reading:
-    """The model's processes, their mixing into its outputs, and its number of inputs.
-
-    They are a snapshot: the model is neither changed nor read again.
-    """
+@no_autograd
+def read_model(model: Model) -> Kriging:
+    """A snapshot of one of our models or a stock one, which is neither changed nor read again."""
     if isinstance(model, ProcessModel):
         if model.batch_shape:
             refuse(model, f"it is batched, with batch shape {tuple(model.batch_shape)}")
-        return *model.conditioned, model.train_X.shape[-1]
+        return model.kriging
     if isinstance(model, ModelList):
         return _read_list(model)
     model = checked_copy(model)
     width = first_input(model).shape[-1]
     if isinstance(model, KroneckerMultiTaskGP):
-        return *_read_kronecker(model), width
+        return Kriging(*_read_kronecker(model), width)
     if isinstance(model, MultiTaskGP):
-        return [_read_tasks(model)], None, width - 1
-    return [_read_output(model, i) for i in range(model.num_outputs)], None, width
+        return Kriging([_read_tasks(model)], None, width - 1)
+    return Kriging([_read_output(model, i) for i in range(model.num_outputs)], None, width)
 
 
-def _read_list(model: ModelList) -> Reading:
+def _read_list(model: ModelList) -> Kriging:
     if type(model).posterior not in (ModelList.posterior, ModelListGP.posterior):
         refuse(model, "it has a posterior of its own")
     parts = [read_model(cast(Model, part)) for part in model.models]
-    widths = sorted({width for _, _, width in parts})
+    widths = sorted({part.width for part in parts})
     if len(widths) != 1:
         refuse(model, f"its models must have the same number of inputs, but have {widths}")
-    processes = [process for part in parts for process in part[0]]
-    if all(mixing is None for _, mixing, _ in parts):
-        return processes, None, widths[0]
-    blocks = (torch.cat(readouts(own, mixing), dim=-1) for own, mixing, _ in parts)
-    return processes, torch.block_diag(*blocks), widths[0]
+    processes = [process for part in parts for process in part.processes]
+    mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))
+    plain, noisy = all(part.mixing is None for part in parts), any(part.noisy for part in parts)
+    return Kriging(processes, None if plain else mixing, widths[0], noisy)
+
+
+def _prior(
+    model: ExactGP, scale: Tensor, kernel: Kernel, mean: Callable[[Tensor], Tensor], rows: Tensor
+) -> Prior:
+    """Of one channel, whose `mean` is a function of such `rows` of features, or a constant."""
+    means, features = getattr(model.mean_module, "base_means", [model.mean_module]), Features(model)
+    trend = mean(rows)[0] if all(type(part) in _CONSTANT for part in means) else mean
+    return Prior(kernel, rows[0, :0], scale, trend, features, features.columnwise)
+
+
+def _output_mean(
+    module: Mean, batch: torch.Size, output: int, shift: Tensor, sd: Tensor, rows: Tensor
+) -> Tensor:
+    return shift + sd * of_output(torch.atleast_2d(module(rows.expand(*batch, -1, -1))), output)
+
+
+def _task_mean(module: Mean, column: int, shift: Tensor, sd: Tensor, rows: Tensor) -> Tensor:
+    if not isinstance(module, MultitaskMean):
+        return shift + sd * module(rows[:, :-1])
+    means = module(torch.cat([rows[:, :column], rows[:, column + 1 : -1]], dim=-1))
+    return shift + sd * means.gather(-1, rows[:, column, None].long())[:, 0]
+
+
+def _axis_mean(module: Mean, offset: Tensor, axis: Tensor, rows: Tensor) -> Tensor:
+    return (module(rows) + offset) @ axis
 
 
 def _noise(model: ExactGP, features: Tensor) -> Tensor:
@@ -67,14 +92,9 @@ def _read_output(model: ExactGP, output: int) -> Process:
     inputs, count = model.train_inputs[0], model.train_targets.shape[-1]
     features = of_output(inputs.reshape(-1, *inputs.shape[-2:]), output)
     shift, sd = (of_output(moment, output) for moment in outcome_scaling(model))
-
-    def mean(rows: Tensor) -> Tensor:
-        means = model.mean_module(rows.expand(*inputs.shape[:-2], -1, -1))
-        return shift + sd * of_output(torch.atleast_2d(means), output)
-
+    mean = partial(_output_mean, model.mean_module, inputs.shape[:-2], output, shift, sd)
     scale, kernel = read_kernel(model.covar_module, features, output)
-    constant = type(model.mean_module) in _CONSTANT
-    prior = StockPrior(model, mean(features)[0] if constant else mean, scale * sd**2, kernel)
+    prior = _prior(model, scale * sd**2, kernel, mean, features)
     targets = shift + sd * model.train_targets.reshape(-1, count)[output]
     noise = sd**2 * _noise(model, inputs).reshape(-1, count)[output]
     return Process(prior, features, targets, noise, noise.mean())
@@ -85,13 +105,6 @@ def _read_tasks(model: ExactGP) -> Process:
     inputs, tasks = model.train_inputs[0], Tasks(model)
     features, column = tasks.label(inputs), tasks.column
     shift, sd = (moment[0] for moment in outcome_scaling(model))
-
-    def mean(rows: Tensor) -> Tensor:
-        if not isinstance(model.mean_module, MultitaskMean):
-            return shift + sd * model.mean_module(rows[:, :-1])
-        means = model.mean_module(torch.cat([rows[:, :column], rows[:, column + 1 : -1]], dim=-1))
-        return shift + sd * means.gather(-1, rows[:, column, None].long())[:, 0]
-
     noise = _noise(model, inputs)
     if isinstance(model.likelihood, FixedNoiseGaussianLikelihood):
         own = inputs[:, column] == tasks.outputs[:, None]
@@ -99,7 +112,8 @@ def _read_tasks(model: ExactGP) -> Process:
     else:
         future = _noise(model, tasks.spread(inputs[:1, 1:]))  # Only the task matters.
     scale, kernel = read_kernel(model.covar_module, features[:, :-1])
-    prior = TaskPrior(model, mean, scale * sd**2, kernel)
+    mean = partial(_task_mean, model.mean_module, column, shift, sd)
+    prior = Prior(kernel, noise[:0], scale * sd**2, mean, tasks, False, model.num_outputs)
     return Process(prior, features, shift + sd * model.train_targets, sd**2 * noise, sd**2 * future)
 
 
@@ -112,15 +126,11 @@ def _read_kronecker(model: ExactGP) -> tuple[list[Process], Tensor]:
     axes = torch.linalg.eigh(torch.linalg.solve(root, torch.linalg.solve(root, noise).T))[1]
     mixing = root @ axes
     scale, kernel = read_kernel(model.covar_module.data_covar_module, features)
-    means = getattr(model.mean_module, "base_means", [model.mean_module])
-    constant = all(type(mean) in _CONSTANT for mean in means)
 
     def channel(row: Tensor) -> Process:
-        def mean(rows: Tensor) -> Tensor:
-            return (model.mean_module(rows) + shift / sd) @ row
-
+        mean = partial(_axis_mean, model.mean_module, shift / sd, row)
         variance, error = scale * (row @ signal @ row), (row @ noise @ row).clamp_min(0)
-        prior = StockPrior(model, mean(features)[0] if constant else mean, variance, kernel)
+        prior = _prior(model, variance, kernel, mean, features)
         return Process(prior, features, (model.train_targets + shift / sd) @ row, error, error)
 
     return [channel(row) for row in mixing.inverse()], sd[:, None] * mixing

@@ -14,7 +14,7 @@ from gpytorch.models import ExactGP
 from torch import Tensor
 from torch.nn import Module
 
-from botorch_feasible.inference.stock.priors import first_input
+from botorch_feasible.inference.stock.features import first_input
 
 _STOCK = (SingleTaskGP, MultiTaskGP, KroneckerMultiTaskGP)
 _GAUSSIAN = (

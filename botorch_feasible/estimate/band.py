@@ -1,0 +1,203 @@
+"""A simultaneous band: how far to keep from the boundary, for a whole set to be right.
+
+A design's *depth* is the number of standard deviations between its margin and the boundary. The
+*inner set* of a width holds the designs that are at least so deep. A promise about all of them at
+once needs a larger width than one about each, and by how much depends on how the model's errors
+are correlated along the boundary. Joint posterior paths tell.
+
+Where calls crash is known from a classifier, whose Gaussian law doubts even the calls that
+succeeded. Joint paths of it would leave nothing, so it is held to the level design by design.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TypeVar
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.posterior.integration import on_cube
+from botorch_feasible.sampling import WeightedSample
+from botorch_feasible.sampling.importance import weigh
+from botorch_feasible.sampling.subset import subset_simulation
+
+Shape = TypeVar("Shape")
+
+# Joint paths: a width is then good to about 0.05 at level 0.95.
+_PATHS = 2048
+# A quantile of the paths is read where at least so many lie beyond it, and extrapolated further.
+_TAIL = 20
+# The shallowest designs, which are always drawn.
+_SHALLOWEST = 32
+# A width this near the least that holds is accepted; and the most widths that are tried.
+_TOLERANCE, _TRIALS = 0.15, 7
+# So is one within this share of it, by which the needed width varies from one trial to the next.
+_NOISE = 0.06
+# A cushion widens by at most this factor, so that a set with no boundary loses nothing.
+_MOST_CUSHION = 10.0
+# A inner set with this share of the plug-in set is measured on that one's points.
+_REUSED = 0.3
+# Particles that start the search for a smaller one, and the members that spare it.
+_STARTERS, _ENOUGH = 1024, 128
+# That search's particles and moves per stage, and the relative error of the set's volume.
+_PARTICLES, _MOVES, _PRECISION = 512, 4, 0.03
+
+
+class SimultaneousBand:
+    """The inner sets for promises at `level`. Designs are `N x d`, in the user's units."""
+
+    def __init__(self, assessment: Assessment, level: float) -> None:
+        self.assessment, self.posterior, self.level = assessment, assessment.posterior, level
+        self._limits, self._hidden = self.posterior.limits, self.posterior.hidden
+
+    def depth(self, designs: Tensor) -> Tensor:
+        """Negative too where calls may crash."""
+        depth = self._limits.depth(designs)
+        if self._hidden is None:
+            return depth
+        clearance = self._hidden.depth(designs) - hidden_width(self.level)
+        return depth.where(clearance >= 0, clearance.minimum(depth))
+
+    def upper_bound(self, designs: Tensor, width: float) -> Tensor:
+        """At most 0 on the inner set. It is in spreads of the outputs, so smoother than `depth`."""
+        bound = self._limits.upper_bound(designs, width) / self._limits.scale
+        if self._hidden is None:
+            return bound
+        clearance = self._hidden.upper_bound(designs, hidden_width(self.level))
+        return bound.maximum(clearance / self._hidden.scale)
+
+    def value(self, designs: Tensor, width: float) -> Tensor:
+        """`upper_bound`, made positive wherever the plug-in estimate says no."""
+        bound = self.upper_bound(designs, width)
+        return bound.where(self.posterior.contains(designs), bound.clamp_min(1e-300))
+
+    @cached_property
+    def depths(self) -> Tensor:
+        """Of the plug-in sample's points."""
+        points = self.assessment.sample.points
+        return self.depth(self.posterior.space.from_unit(points)) if len(points) else points[:, 0]
+
+    def sample(self, width: float) -> WeightedSample:
+        """Weighted points of the inner set."""
+        whole, score = (
+            self.assessment.sample,
+            on_cube(self.posterior, partial(self.value, width=width)),
+        )
+        kept = self.depths >= width
+        if whole.weights[kept].sum() >= _REUSED * whole.volume:
+            return WeightedSample(score, whole.points[kept], whole.weights[kept])
+        stream = self.assessment.stream(8)
+        return weigh(
+            score, self.members(width).resample(_STARTERS, stream), stream, 0.0, _PRECISION
+        )
+
+    def members(self, width: float) -> WeightedSample:
+        """The same with rough weights, and without the plug-in verdict: far cheaper."""
+        if self.assessment.sample.volume > 0 and (self._known[2] >= width).sum() < _ENOUGH:
+            self._deepen(width)
+        points, weights, depths = self._known
+        score = on_cube(self.posterior, partial(self.upper_bound, width=width))
+        return WeightedSample(score, points[depths >= width], weights[depths >= width])
+
+    @cached_property
+    def _known(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Points of the plug-in set, with their weights and depths. Each search adds to them."""
+        return self.assessment.sample.points, self.assessment.sample.weights, self.depths
+
+    def _deepen(self, width: float) -> None:
+        """Replaces the deepest known points by those of a search that goes on from them."""
+        (points, weights, depths), stream = self._known, self.assessment.stream(8, 1)
+        # Observations make narrow peaks of depth, which a search by `value` would not climb.
+        deeper = on_cube(self.posterior, lambda designs: width - self.depth(designs))
+        deep, rest = depths.argsort(descending=True).tensor_split([_STARTERS])
+        starters = WeightedSample(deeper, points[deep], weights[deep])
+        start = starters.resample(_STARTERS, stream), starters.volume
+        found, shells = subset_simulation(deeper, start, _PARTICLES, _MOVES, stream)
+        added = torch.cat([found.points, shells.points])
+        self._known = (
+            torch.cat([added, points[rest]]),
+            torch.cat([found.weights, shells.weights, weights[rest]]),
+            torch.cat([width - deeper(added), depths[rest]]),
+        )
+
+    def cushioned(self, width: float, share: float) -> float:
+        """A larger width, in case the model is overconfident, that costs `share` of the set."""
+        if share == 0 or not (counted := self.depths >= 0).any():
+            return width
+        depths, order = self.depths[counted].sort()
+        weights = self.assessment.sample.weights[counted][order]
+        affordable = depths[(weights.cumsum(0) < share * weights.sum()).sum()]
+        return min(max(float(affordable), width), _MOST_CUSHION * width)
+
+    def calibrate(
+        self, build: Callable[[float], tuple[Shape, Tensor] | None], cushion: float = 0.0
+    ) -> tuple[Shape, float] | None:
+        """The largest of a family of shapes that is wholly in the set at `level`.
+
+        Args:
+            build: from a width to a shape in that inner set and the designs at which it would
+                first fail; None if it finds no shape.
+            cushion: the share of the set that may be spent on being safer than asked.
+
+        Returns:
+            The shape and its width, or None if none holds.
+        """
+        least = low = lone_width(self.level)
+        high, best, width = math.inf, None, self.cushioned(least + 1, cushion)
+        for trial in range(_TRIALS):
+            built = build(width)
+            needed = low if built is None else max(least, self._needed(built[1], width))
+            near = max(_TOLERANCE, _NOISE * needed)
+            if needed > width:
+                low = width
+            else:
+                high, best = width, best if built is None else (built[0], width)
+                if built is not None and width <= self.cushioned(needed, cushion) + near:
+                    break
+            if high - low < near:
+                break
+            # The needed width is noisy, so each miss aims further beyond it.
+            width = self.cushioned(needed, cushion) + (trial + 1) * near / 2
+            if built is None or not low < width < high:
+                width = (low + high) / 2
+        return best
+
+    def _needed(self, designs: Tensor, width: float) -> float:
+        """The width at which these designs of the inner set of `width` would hold together."""
+        posterior, level, stream = self._limits, self.level, self.assessment.stream(9)
+        depths, order = posterior.depth(designs).sort()
+        count = min(len(designs), posterior.capacity)
+        shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
+        drawn = torch.cat([torch.arange(count - len(shuffled), device=posterior.device), shuffled])
+        designs, slack = designs[order[drawn]], (depths[drawn] - width).clamp_min(0)
+        falls = posterior.falls(designs, _PATHS, stream) - slack
+        needed = _worst(falls, level)
+        # What three quarters of the designs add to the first, those never drawn may add again.
+        unseen = needed - _worst(falls[:, : max(_SHALLOWEST, count // 4)], level)
+        return (needed + unseen) * self._node_factor
+
+    @cached_property
+    def _node_factor(self) -> float:
+        """By how much the error of the nodes widens that of the model."""
+        assessment = self.assessment
+        moved = assessment.node_error * assessment.sample.volume
+        return math.hypot(1, moved / max(assessment.misclassified, 1e-300)) if moved else 1.0
+
+
+def lone_width(level: float) -> float:
+    """The width that one design needs by itself. A inner set never exceeds the plug-in one."""
+    return max(0.0, float(ndtri(level)))
+
+
+def hidden_width(level: float) -> float:
+    """The width kept from the region where calls crash, which may take half the risk."""
+    return lone_width((1 + level) / 2)
+
+
+def _worst(falls: Tensor, level: float) -> float:
+    """The `level` quantile, over the paths, of the largest of their `S x N` falls."""
+    resolved = min(level, 1 - _TAIL / len(falls))
+    return float(falls.amax(-1).quantile(resolved)) + float(ndtri(level) - ndtri(resolved))

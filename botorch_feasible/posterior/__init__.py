@@ -1,0 +1,9 @@
+"""From a model to the law of a set: the margin, sample paths and integration points."""
+
+from botorch_feasible.posterior.base import SetPosterior
+from botorch_feasible.posterior.integration import IntegrationPoints
+from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.nodal import MeanPosterior
+from botorch_feasible.posterior.quantile import QuantilePosterior
+
+__all__ = ["IntegrationPoints", "Margin", "MeanPosterior", "QuantilePosterior", "SetPosterior"]

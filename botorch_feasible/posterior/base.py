@@ -1,0 +1,212 @@
+"""What a model says of a problem's set, design by design. Each kind of set has a subclass.
+
+A design's *depth* is its distance from the boundary, in standard deviations. Its *fall* along a
+sample path is by how many of these the path takes it towards the boundary, so the path leaves it
+out of the set when the fall exceeds the depth.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import ClassVar
+
+import torch
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_feasible.inference.functionals import PointSums
+from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.stock import read_model
+from botorch_feasible.numerics.tensors import Stream, in_chunks, no_autograd
+from botorch_feasible.posterior.faces import Faces
+from botorch_feasible.posterior.integration import DOUBT, IntegrationPoints, integration_points
+from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.problems import FeasibleSet, Nodes, Problem, Region
+
+# Designs per block, at least: fewer would read the model's factor too often.
+_LEAST_BLOCK = 512
+# Designs that are drawn jointly, at a cost of their cube; and that number times the outputs.
+_JOINT_DESIGNS, _JOINT_COMPONENTS = 1024, 4096
+# Sample paths per design, where a probability needs them: it is then good to about 0.01.
+PATHS = 1024
+
+
+class SetPosterior(ABC):
+    """The law of a set, given a model. Designs are `N x d`, in the user's units, on its device.
+
+    Attributes:
+        outputs: the problem's outputs that have a limit. `kriging` and `region` hold these alone.
+        nodes: weighted values of the uncertain inputs; one node of no width if there are none.
+        hidden: the posterior of the designs at which calls do not crash, if they do somewhere.
+        by_paths: whether a probability needs sample paths, which cost far more than the margin.
+    """
+
+    hidden: "SetPosterior | None" = None
+    by_paths = False
+    _kinds: ClassVar[dict[type[Problem], type["SetPosterior"]]] = {}
+
+    def __init_subclass__(cls, of: type[Problem] | None = None) -> None:
+        if of is not None:
+            SetPosterior._kinds[of] = cls
+
+    def __init__(self, kriging: Kriging, problem: Problem, seed: int) -> None:
+        self.whole_kriging, self.problem, self.seed = kriging, problem, seed
+        self.device, self.outputs = kriging.device, problem.feasible.limited
+        self.space, self.kriging = problem.space.to(self.device), kriging.select(self.outputs)
+        limits = tuple(problem.feasible.limits[output] for output in self.outputs)
+        self.region = Region(limits, problem.feasible.complement)
+        self.faces = Faces(self.region, self.kriging.spread)
+        self.nodes = Nodes(self.space.bounds[:1, :0], self.space.bounds.new_ones(1), exact=True)
+
+    @staticmethod
+    @no_autograd
+    def of(model: Model | Kriging, problem: Problem, seed: int = 0) -> "SetPosterior":
+        """Given any supported model. The seed is that of its Monte Carlo figures."""
+        kinds = [kind for key, kind in SetPosterior._kinds.items() if isinstance(problem, key)]
+        if not kinds:
+            raise TypeError(
+                f"problem must be a FeasibleSet, QuantileSet or MeanSet, got {problem!r}."
+            )
+        return kinds[0](read_for(model, problem), problem, seed)
+
+    def about(self, problem: Problem) -> "SetPosterior":
+        """What the same model says of another set of the same inputs and outputs."""
+        return self if problem is self.problem else self.of(self.whole_kriging, problem, self.seed)
+
+    def only(self, output: int | str | None) -> "SetPosterior":
+        """Of the set of one output's limits alone; with None, this one."""
+        return self.about(self.problem.only(output))
+
+    @property
+    def limits(self) -> "SetPosterior":
+        """Of the set of the limits alone, wherever calls crash."""
+        return self
+
+    def stream(self, *key: int) -> Stream:
+        return Stream(self.device, self.seed, *key)
+
+    @abstractmethod
+    def margin(self, designs: Tensor) -> Margin:
+        """The Gaussian margin at these designs."""
+
+    @abstractmethod
+    def deciding_outputs(self, designs: Tensor) -> Tensor:
+        """The `N x p` posterior means by which the plug-in estimate judges each design."""
+
+    def value(self, designs: Tensor) -> Tensor:
+        """N signed distances, at most 0 on the plug-in estimate."""
+        return self.faces.violation(self.deciding_outputs(designs))
+
+    def contains(self, designs: Tensor) -> Tensor:
+        """Whether each design is in the plug-in estimate."""
+        return self.value(designs) <= 0
+
+    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
+        """`N x 2`: confidence bounds of `value`, `width` standard deviations either way."""
+        return self.in_blocks(lambda part: self._ends(self.margin(part), width), designs)
+
+    def _ends(self, margin: Margin, width: float) -> Tensor:
+        if margin.correlation is None:
+            return self.faces.independent_interval(margin.mean, margin.sd, width)
+        return self.faces.interval(margin.mean, width * margin.sd)
+
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        """A cheaper `interval`, which is good enough to steer a walk."""
+        return self.interval(designs)
+
+    def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
+        """That each design is in the set, from so many `paths` if it needs any."""
+        return self.in_blocks(lambda part: self.margin(part).log_probability()[0].exp(), designs)
+
+    def in_blocks(self, function: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
+        """`function(designs)`, so many at a time that their margin takes bounded memory."""
+        return in_chunks(function, designs, cost=self.kriging.count, least=_LEAST_BLOCK)
+
+    @property
+    def scale(self) -> Tensor:
+        """A typical range of `value`."""
+        return (self.kriging.spread * self.faces.scales).mean()
+
+    @cached_property
+    def points(self) -> IntegrationPoints:
+        """Weighted designs where the verdict is in doubt, however small the set."""
+        return integration_points(self, self.stream(0))
+
+    @cached_property
+    @no_autograd
+    def points_margin(self) -> Margin:
+        return self.margin(self.points.designs)
+
+    @cached_property
+    @no_autograd
+    def rough_error(self) -> float:
+        """The expected error on these points and by the margin, as a share of the set."""
+        found, volume = self.points, self.points.volume
+        chances = self.points_margin.log_probability()[0].exp()
+        if self.hidden is not None:
+            chances = chances * self.hidden.probability(found.designs, PATHS // 8)
+        return found.misclassified(chances > 0.5, chances) / volume if volume else torch.inf
+
+    def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        """`count N` nodes, each of which may decide its design's verdict; none if all do alike."""
+        return stream.integers(1, 0)
+
+    def refined(
+        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+    ) -> tuple["SetPosterior", float]:
+        """On nodes fine enough for an answer, and the share of the set that they may misplace.
+
+        Args:
+            pilots: designs on the boundary.
+            displaced: the share of the set that a shift of the margin displaces.
+            negligible: the share at which to stop.
+        """
+        return self, 0.0
+
+    def violation_paths(self, designs: Tensor) -> Tensor:
+        """`N x paths` probabilities that the uncertain inputs make a design violate the limits."""
+        raise TypeError(
+            f"failure_probability needs a QuantileSet, not a {type(self.problem).__name__}. "
+            "`probability` gives the chance that a design is in the set."
+        )
+
+    def depth(self, designs: Tensor) -> Tensor:
+        """N depths, positive inside the set."""
+        return self.in_blocks(lambda part: self.margin(part).depth(), designs)
+
+    def upper_bound(self, designs: Tensor, width: float) -> Tensor:
+        """Of `value`: at most 0 where the depth is at least `width`, and smoother than that."""
+        return self.interval(designs, width)[:, 1]
+
+    @property
+    def capacity(self) -> int:
+        """How many designs `falls` can afford."""
+        return min(_JOINT_DESIGNS, max(64, _JOINT_COMPONENTS // len(self.outputs)))
+
+    def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        """`count x N` falls, along paths that are joint over the designs."""
+        margin = self.margin(designs)
+        return margin.depth() - margin.depth(margin.draw(count, stream))
+
+
+class FeasiblePosterior(SetPosterior, of=FeasibleSet):
+    """Without uncertain inputs, the margin is the model itself."""
+
+    def margin(self, designs: Tensor) -> Margin:
+        parts = [PointSums(process, designs[:, None], None) for process in self.kriging.processes]
+        return Margin(parts, self.kriging.mixing, self.region)
+
+    def deciding_outputs(self, designs: Tensor) -> Tensor:
+        return self.kriging.mean(designs)
+
+
+def read_for(model: Model | Kriging, problem: Problem) -> Kriging:
+    """A model, if it has the inputs and outputs of the problem."""
+    kriging = model if isinstance(model, Kriging) else read_model(model)
+    for what, has, needs in (
+        ("outputs", kriging.n_outputs, problem.n_outputs),
+        ("inputs", kriging.width, problem.input_space.dim),
+    ):
+        if has != needs:
+            raise ValueError(f"The model has {has} {what}, but the problem has {needs}.")
+    return kriging

@@ -1,0 +1,198 @@
+"""The posterior of a quantile set: its linearised margin, and its depths.
+
+The unit of depth is the typical deviation of the nodes near the pivot. The margin's own, in which
+their errors partly cancel, varies too erratically from one design to the next.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self, cast
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import Stream, no_autograd
+from botorch_feasible.posterior.base import PATHS
+from botorch_feasible.posterior.integration import DOUBT
+from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.nodal import shift
+from botorch_feasible.posterior.paths import Paths
+from botorch_feasible.posterior.ranking import RankedPosterior
+from botorch_feasible.posterior.refinement import climbed, focused
+from botorch_feasible.problems import QuantileSet, below
+from botorch_feasible.problems.uncertainty import MIN_ALPHA
+
+# The margin's fluctuation averages this many ranks on each side of the pivot; fewer on a line,
+# where few nodes lie on the level set. More is smoother, and blurs what decides the verdict.
+_WINDOW, _LINE_WINDOW = 7, 2
+# The first so many nodes (for a worst case, corners) lend their standard deviation to the others.
+_PROBES = 16
+# A rival takes over when it is less than this share of the pivot's standard scores from a limit.
+_RIVALRY = 0.7
+# The nodes that an answer works on, and those that measure a worst case's law: by `separable`.
+_WORKING, _OF_THE_LAW = {True: 2048, False: 384}, {True: 16384, False: 2048}
+# So many times the working nodes get a close call before a much larger pool does.
+_MIDDLE = 10
+# The designs that are drawn jointly, and the paths of each that size its falls.
+_JOINT_DESIGNS, _SIZING_PATHS = 160, 128
+# Falls are sized by their mean beyond this share of the paths, over that of a normal law.
+_TAIL, _NORMAL_TAIL = 0.125, 1.647
+# Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
+_NEAR, _MOST_NEAR = 0.25, 16
+
+_NOT_POSITIVE = below(0.0)
+
+
+class QuantilePosterior(RankedPosterior, of=QuantileSet):
+    """The margin is the violation of the pivot or its rival, with the error of the nodes around."""
+
+    by_paths = True
+    _probes: Tensor  # designs on the boundary, if a pool backs these nodes
+
+    @property
+    def _window(self) -> int:
+        on_a_line = self.uncertainty.unit_dim == 1 and self.uncertainty.listed is None
+        return 0 if self.alpha == 0 else _LINE_WINDOW if on_a_line else _WINDOW
+
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        return self._interval(designs, lambda part: self.near_pivot(part, 0)[0], DOUBT)
+
+    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
+        return self._interval(designs, lambda part: self._doubtful(part, 0), width)
+
+    def _interval(self, designs: Tensor, node: Callable[[Tensor], Tensor], width: float) -> Tensor:
+        def ends(part: Tensor) -> Tensor:
+            part = self.grid.prepared(part)
+            return self.node_intervals(part, node(part), width)[:, 0]
+
+        return self.in_blocks(ends, designs)
+
+    @no_autograd
+    def _doubtful(self, designs: Tensor, reach: int) -> Tensor:
+        """The nodes around the pivot, or around its rival if that is less sure to stay on its side.
+
+        The rival is the pivot of the ranking by violation over standard deviation. Without it, a
+        tail that seems safe and was never simulated would not be looked at.
+        """
+        probes = torch.arange(min(_PROBES, len(self.nodes)), device=self.device)
+
+        def both(part: Tensor, sd: Tensor) -> Tensor:
+            violations = self.violations(part)
+            scores = violations / sd[:, self._nearest_probe]
+            return torch.stack([self.ranked(violations, reach), self.ranked(scores, reach)], dim=1)
+
+        sd = self.node_intervals(designs, probes.expand(len(designs), -1), 1.0).diff(dim=-1)[..., 0]
+        windows = self._chunked(both, designs, sd.clamp_min(1e-300))
+        low, high = self.node_intervals(designs, windows[..., reach], 1.0).unbind(-1)
+        own, rival = ((high + low) / (high - low)).abs().unbind(-1)
+        return torch.where((rival < _RIVALRY * own)[:, None], windows[:, 1], windows[:, 0])
+
+    @cached_property
+    def _nearest_probe(self) -> Tensor:
+        scaled = self.nodes.values / self.nodes.values.std(0, correction=0).clamp_min(1e-300)
+        return torch.cdist(scaled, scaled[:_PROBES]).argmin(-1)
+
+    def deciding_nodes(self, designs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The nodes whose errors move each design's verdict.
+
+        Returns:
+            `N x K` indices, their `N x K x p` means, their `N x K` shares in the margin's
+            error, and the N means of the margin.
+        """
+        designs = self.grid.prepared(designs)
+        index = self._doubtful(designs, self._window)
+        means = self.grid.mean_at(designs, index)
+        violations = self.faces.violation(means)
+        gaps = (violations - violations[:, self._window, None]).detach()
+        ends = self.node_intervals(designs.detach(), index[:, self._window, None], 1.0)
+        # Listed nodes swap ranks only within their error. Those of a continuous law stand for
+        # a whole level set, however well the model is known.
+        bandwidth = ends.diff(dim=-1)[..., 0]
+        if self.uncertainty.listed is None:
+            bandwidth = torch.maximum(bandwidth, gaps.abs().median(-1, keepdim=True)[0])
+        closeness = -(gaps / bandwidth.clamp_min(1e-300)).clamp(-30, 30).square() / 2
+        repeated = torch.nn.functional.pad(index.diff(dim=1) == 0, (1, 0))
+        shares = (closeness + self.nodes.weights[index].log()).masked_fill(repeated, -torch.inf)
+        return index, means, shares.softmax(-1), violations[:, self._window]
+
+    def margin(self, designs: Tensor) -> Margin:
+        index, means, shares, mean = self.deciding_nodes(designs)
+        coefficients = shares[..., None] * self.faces.slope(means)
+        if self.kriging.mixing is not None:
+            coefficients = coefficients @ self.kriging.mixing
+        parts = self.grid.sums(index, coefficients)(designs)
+        total = coefficients.new_ones(1, coefficients.shape[-1])
+        return Margin(parts, total if total.numel() > 1 else None, _NOT_POSITIVE, mean[:, None])
+
+    def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        index, _, shares, _ = self.deciding_nodes(designs)
+        drawn = (stream.uniform(count, *shares.shape).log() / shares).argmax(-1, keepdim=True)
+        return index.expand(count, -1, -1).gather(-1, drawn).reshape(-1)
+
+    def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
+        # The linearised margin misses changes of rank and of active face.
+        return Paths(self, paths).probability(designs)
+
+    def violation_paths(self, designs: Tensor) -> Tensor:
+        if self.alpha > 0:
+            return Paths(self.finest).violating_shares(designs)
+        # The nodes of a worst case crowd into the corners, so they measure no probability.
+        rare, listed = (
+            cast(QuantileSet, self.problem).with_alpha(10 * MIN_ALPHA),
+            self.uncertainty.listed,
+        )
+        nodes = rare.uncertainty.nodes(
+            _OF_THE_LAW[self.separable] if listed is None else len(listed), self.device
+        )
+        return QuantilePosterior(self.whole_kriging, rare, 0).on(nodes).violation_paths(designs)
+
+    def refined(
+        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+    ) -> tuple[Self, float]:
+        if self.alpha == 0 and self.uncertainty.listed is None:
+            half = climbed(
+                self.on(self.uncertainty.nodes(4 * len(self.nodes), self.device)), pilots[::2]
+            )
+            whole = climbed(half, pilots)
+            # What the other half of the pilots gains is about what any other design still would.
+            return whole, displaced(2 * shift(half.value(pilots), whole.value(pilots)))
+        pool, error = super().refined(pilots, displaced, negligible)
+        fine, quantiles = pool, pool.value(pilots)
+        for size in (_MIDDLE * _WORKING[self.separable], _WORKING[self.separable]):
+            if pool is not self and len(pool.nodes) > 2 * size:
+                fine = focused(pool, pilots, quantiles, size, fine)
+                fine._probes = self.points.designs[:: len(self.points.designs) // len(pilots)]
+        return fine, error
+
+    @cached_property
+    def _bias(self) -> float:
+        """By how much a quantile on these nodes can differ from that on the finest."""
+        if self.pool is None:
+            return 0.0
+        return float((self.finest.value(self._probes) - self.value(self._probes)).abs().max())
+
+    def depth(self, designs: Tensor) -> Tensor:
+        value, sd = self._quantile_and_sd(designs)
+        return -(value + self._bias) / sd
+
+    def upper_bound(self, designs: Tensor, width: float) -> Tensor:
+        value, sd = self._quantile_and_sd(designs)
+        return value + self._bias + width * sd
+
+    @property
+    def capacity(self) -> int:
+        return _JOINT_DESIGNS
+
+    def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        # The margin gives their correlation, and each design's own paths their size.
+        value, sd = self._quantile_and_sd(designs)
+        highest = Paths(self, _SIZING_PATHS).quantiles(designs).topk(int(_TAIL * _SIZING_PATHS))[0]
+        sizes = ((highest.mean(-1) - value) / (_NORMAL_TAIL * sd)).clamp_min(0)
+        return super().falls(designs, count, stream) * sizes
+
+    def _quantile_and_sd(self, designs: Tensor) -> tuple[Tensor, Tensor]:
+        reach = min(_MOST_NEAR, max(1, int(_NEAR * self.alpha * len(self.nodes))))
+        index, means = self.near_pivot(designs, reach)
+        ends = self.node_intervals(designs, index, 0.5)
+        sd = ends.diff(dim=-1).square().mean((1, 2)).clamp_min(1e-300).sqrt()
+        return self.faces.violation(means[:, reach]), sd

@@ -1,0 +1,71 @@
+"""The volume of a set however small, and points that are uniform in it.
+
+The product of subset simulation's shares can be off by a factor 2. Importance sampling from a
+mixture fitted to its particles is unbiased, and tells its own error.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.sampling.mixture import StudentMixture
+from botorch_feasible.sampling.subset import subset_simulation
+from botorch_feasible.sampling.walk import Score, residual_resample
+from botorch_feasible.sampling.weighted import WeightedSample
+
+# Particles and moves per stage of the search, and its first, space-filling sample.
+_PARTICLES, _MOVES, FIRST = 768, 5, 4096
+# Draws per round of importance sampling, the most rounds, and the relative error that ends them.
+_DRAWS, _ROUNDS, _PRECISION = 4096, 12, 0.02
+# The mixture is fitted again to its own weighted draws, which are better mixed than particles.
+_REFITS = 2
+# The least share of the draws that is uniform in the cube, for islands that the search missed.
+_UNIFORM = 0.05
+
+
+def weigh(
+    score: Score,
+    particles: Tensor,
+    stream: Stream,
+    threshold: float = 0.0,
+    precision: float = _PRECISION,
+) -> WeightedSample:
+    """The sample of {score <= threshold}, from particles in or near it."""
+    uniform, dim, everywhere = _UNIFORM, particles.shape[1], True
+    points: list[Tensor] = []
+    weights: list[Tensor] = []
+    for round_ in range(_ROUNDS):
+        if round_ <= _REFITS:
+            mixture, points, weights = StudentMixture(particles), [], []
+        count = int(uniform * _DRAWS)
+        draws = torch.cat([stream.sobol(count, dim), mixture.sample(_DRAWS - count, stream)])
+        draws = draws[((draws >= 0) & (draws <= 1)).all(-1)]
+        inside = score(draws) <= threshold
+        draws, everywhere = draws[inside], everywhere and bool(inside.all())
+        points.append(draws)
+        weights.append(1 / (count + (_DRAWS - count) * mixture.density(draws)))
+        sample = WeightedSample(
+            score, torch.cat(points), torch.cat(weights) / len(weights), threshold
+        )
+        variance = float(sample.weights.square().sum()) - sample.volume**2 / (_DRAWS * len(weights))
+        if sample.volume > 0 and variance <= (precision * sample.volume) ** 2:
+            break
+        if sample.volume == 0 and round_ >= 1 and not (score(particles) <= threshold).any():
+            break
+        if round_ < _REFITS and len(draws) > 4 * dim:
+            uniform = min(0.9, max(_UNIFORM, 2 * sample.volume))
+            particles = sample.points[residual_resample(sample.weights.sqrt(), _DRAWS // 4, stream)]
+    # A set that no draw misses is the whole cube, whose volume needs no estimate.
+    return replace(sample, weights=sample.weights / sample.weights.sum()) if everywhere else sample
+
+
+def find(score: Score, start: tuple[Tensor, float], stream: Stream) -> Tensor:
+    """Particles in {score <= 0}, or as near as they came; from a uniform `start`."""
+    return subset_simulation(score, start, _PARTICLES, _MOVES, stream)[0].points
+
+
+def locate(score: Score, dim: int, stream: Stream) -> WeightedSample:
+    """The sample of {score <= 0} in the unit cube; it has no points if none is found."""
+    return weigh(score, find(score, (stream.sobol(FIRST, dim), 1.0), stream), stream)
