@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         above,
         below,
         between,
+        passes,
     )
     from botorch_feasible.study import Study
 
@@ -34,6 +35,7 @@ __all__ = [
     "above",
     "below",
     "between",
+    "passes",
 ]
 
 _HOMES = {"Estimate": "estimate", "Study": "study", "Surrogate": "models"}

@@ -48,9 +48,13 @@ def nearest(assessment: Assessment) -> Nearest:
     starts = posterior.space.to_unit(assessment.coarse.points.box_designs)
     points = torch.cat([starts, assessment.sample.points[:_STARTERS]])
     design = _minima(assessment, on_cube(posterior, posterior.value), points)[:1]
-    face, miss = posterior.faces.worst(posterior.deciding_outputs(design))
-    output, _, limit = posterior.problem.feasible.faces[int(face)]
-    return Nearest(design[0].cpu(), posterior.problem.output_names[output], limit, float(miss))
+    latent = posterior.deciding_outputs(design)
+    faces = posterior.problem.feasible.faces
+    output, sign, limit = faces[int(posterior.faces.worst(latent, len(faces)))]
+    scale = posterior.whole_kriging.scales[output]
+    value = scale.user(latent[0, posterior.outputs.index(output)]).clamp(scale.floor, scale.ceiling)
+    miss = float(value - limit) * (-sign if posterior.region.complement else sign)
+    return Nearest(design[0].cpu(), posterior.problem.output_names[output], limit, miss)
 
 
 def safest(band: SimultaneousBand) -> Tensor:

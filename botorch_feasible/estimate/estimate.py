@@ -1,6 +1,7 @@
 """What is known of a set."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,6 +53,7 @@ class Estimate(Immutable):
     _assessment: Assessment
     _calls: Observations | None = None
     _n_initial = 0
+    _remarks: Sequence[tuple[str, str]] = ()
     _stop_reason: str | None = None
 
     def __init__(
@@ -62,11 +64,18 @@ class Estimate(Immutable):
 
     @classmethod
     def of(
-        cls, assessment: Assessment, calls: Observations, n_initial: int, stop_reason: str | None
+        cls,
+        assessment: Assessment,
+        calls: Observations,
+        n_initial: int,
+        stop_reason: str | None,
+        remarks: Sequence[tuple[str, str]],
     ) -> "Estimate":
         """The estimate of a study."""
         estimate = cls.__new__(cls)
-        estimate._set(_calls=calls, _n_initial=n_initial, _stop_reason=stop_reason)
+        estimate._set(
+            _calls=calls, _n_initial=n_initial, _stop_reason=stop_reason, _remarks=remarks
+        )
         return estimate._adopt(assessment)
 
     def contains(self, x: Any) -> Tensor:
@@ -205,7 +214,8 @@ class Estimate(Immutable):
     @cached_property
     @no_autograd
     def _report(self) -> Report:
-        return summarise(self._estimator, self._calls, self._stop_reason)
+        report = summarise(self._estimator, self._calls, self._stop_reason)
+        return replace(report, facts=[*report.facts, *self._remarks])
 
     @no_autograd
     def _at(self, x: Any, function: Callable[[Tensor], Tensor], allowed: bool = True) -> Tensor:

@@ -16,11 +16,12 @@ def boundary_shares(estimator: Estimator) -> dict[str, float]:
         return {}
     labels, cause = (
         posterior.problem.face_labels,
-        posterior.faces.worst(posterior.deciding_outputs(beyond))[0],
+        posterior.faces.worst(posterior.deciding_outputs(beyond)),
     )
     if posterior.hidden is not None:
         crashing = posterior.hidden.margin(beyond).depth() < hidden_width(estimator.level or 0.0)
         cause[crashing] = len(labels)
+    if posterior.crashes is not None:
         labels.append("failing calls")
     if posterior.problem.constraint is not None:
         cause[~posterior.problem.allowed(beyond)] = len(labels)

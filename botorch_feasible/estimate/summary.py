@@ -77,7 +77,7 @@ def _empty(estimator: Estimator, best: Nearest, stop_reason: str | None) -> Fact
     limit = f"the limit {best.limit:g} on {best.output}"
     if best.miss > 0:
         miss = f"misses {limit} by {best.miss:.3g}"
-    elif assessment.posterior.hidden is not None:
+    elif assessment.posterior.crashes is not None:
         miss = f"meets {limit}, but lies where calls fail"
     else:
         miss = f"meets {limit} by {-best.miss:.3g}, in a region too small to measure"
@@ -93,7 +93,7 @@ def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -
     if crashed := int(calls.crashed.sum()):
         effect = (
             "they look like accidents, so no design is left out for them"
-            if estimator.assessment.posterior.hidden is None
+            if estimator.assessment.posterior.crashes is None
             else "the region where calls fail is left out of the set"
         )
         facts.append(("Failed calls", f"{crashed}; {effect}"))

@@ -1,30 +1,37 @@
 """Any supported model as conditioned processes: means, variances and joint draws."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from botorch_feasible.inference.process import Process, mix, readouts
+from botorch_feasible.inference.scale import IDENTITY, Scale
 from botorch_feasible.numerics.linalg import sampling_root
 
 
+@dataclass(eq=False)
 class Kriging:
-    """Outputs that are `mixing @ channels` of independent processes, on `width` inputs.
+    """Latent outputs that are `mixing @ channels` of independent processes, on `width` inputs.
 
     Attributes:
         noisy: whether a second call at one point may give another result.
+        scales: from each output to its latent one; by default, they are the same.
     """
 
-    def __init__(
-        self, processes: Sequence[Process], mixing: Tensor | None, width: int, noisy: bool = False
-    ) -> None:
-        self.processes, self.mixing, self.width, self.noisy = list(processes), mixing, width, noisy
-        self.readouts = readouts(processes, mixing)
-        self.n_outputs = len(self.readouts[0])
-        self.device = self.readouts[0].device
-        self.count = max(len(process.features) for process in processes)
+    processes: Sequence[Process]
+    mixing: Tensor | None
+    width: int
+    noisy: bool = False
+    scales: Sequence[Scale] = ()
+
+    def __post_init__(self) -> None:
+        self.readouts = readouts(self.processes, self.mixing)
+        self.n_outputs, self.device = len(self.readouts[0]), self.readouts[0].device
+        self.count = max(len(process.features) for process in self.processes)
+        self.scales = self.scales or [IDENTITY] * self.n_outputs
 
     @property
     def coupled(self) -> bool:
@@ -40,13 +47,17 @@ class Kriging:
         mixing = torch.cat([parts[i] for i in kept], dim=-1)
         plain = torch.equal(mixing, torch.ones_like(mixing[:, 0]).diag())
         processes = [self.processes[i] for i in kept]
-        return Kriging(processes, None if plain else mixing, self.width, self.noisy)
+        scales = [self.scales[i] for i in outputs]
+        return replace(self, processes=processes, mixing=None if plain else mixing, scales=scales)
 
     def scaled(self, factors: Tensor, known_noise: bool) -> "Kriging":
         """With each output's variances multiplied; by the first factor, if they are coupled."""
         factors = factors[0].expand(len(self.processes)) if self.coupled else factors
-        processes = [p.scaled(f, known_noise) for p, f in zip(self.processes, factors, strict=True)]
-        return Kriging(processes, self.mixing, self.width, self.noisy or known_noise)
+        processes = [
+            p.scaled(f, known_noise or p.scale.censored)
+            for p, f in zip(self.processes, factors, strict=True)
+        ]
+        return replace(self, processes=processes)
 
     @cached_property
     def spread(self) -> Tensor:
@@ -90,3 +101,14 @@ class Kriging:
             error = sampling_root(covariance, process.floor) @ normal
             errors.append(error.unflatten(-2, (inputs.shape[-2], -1)).mT)
         return mix(torch.cat(errors, dim=-1), self.mixing)
+
+
+def side_by_side(parts: Sequence[Kriging]) -> Kriging:
+    """The outputs of independent models of the same inputs."""
+    processes, scales = (
+        [item for part in parts for item in getattr(part, name)] for name in ("processes", "scales")
+    )
+    mixing = None
+    if any(part.mixing is not None for part in parts):
+        mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))
+    return Kriging(processes, mixing, parts[0].width, any(part.noisy for part in parts), scales)

@@ -14,8 +14,9 @@ from botorch.sampling import MCSampler
 from torch import Tensor
 
 from botorch_feasible.inference.kriging import Kriging
-from botorch_feasible.inference.predictive import Fantasy, ProcessPosterior
+from botorch_feasible.inference.predictive import Fantasy, ProcessPosterior, UserPosterior
 from botorch_feasible.inference.process import Process
+from botorch_feasible.inference.scale import IDENTITY
 from botorch_feasible.numerics.tensors import as_float64, as_points, no_autograd
 
 
@@ -28,6 +29,7 @@ class ProcessModel(Model):
         noisy: whether noise was given or learnt.
         calibration: for each output, the factor on all its variances; one for all if coupled.
         known_noise: whether that factor spares the noise, since it was given.
+        scales: each output's latent scale, which is the process's. Users see their own units.
         starts: where the fits behind it ended, and the next ones start.
     """
 
@@ -43,7 +45,7 @@ class ProcessModel(Model):
         self.register_buffer("train_Y", train_Y)
         self.register_buffer("calibration", train_Y.new_ones(train_Y.shape[-1]))
         self.register_load_state_dict_post_hook(ProcessModel.forget)
-        self.training = False
+        self.training, self.scales = False, [IDENTITY] * train_Y.shape[-1]
         self.starts: dict[str, list[float]] = {}
 
     @abstractmethod
@@ -54,7 +56,7 @@ class ProcessModel(Model):
     @no_autograd
     def kriging(self) -> Kriging:
         """The result of `_condition`, calibrated, and kept until the model's state changes."""
-        kriging = Kriging(*self._condition(), self.train_X.shape[-1], self.noisy)
+        kriging = Kriging(*self._condition(), self.train_X.shape[-1], self.noisy, self.scales)
         if (self.calibration == 1).all():
             return kriging
         return kriging.scaled(self.calibration, self.known_noise)
@@ -95,7 +97,10 @@ class ProcessModel(Model):
         X = self._inputs(X)
         kriging = self.kriging if output_indices is None else self.kriging.select(output_indices)
         padded = X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
-        posterior = ProcessPosterior(kriging, padded, observation_noise)
+        plain = all(scale == IDENTITY for scale in kriging.scales)
+        posterior = (ProcessPosterior if plain else UserPosterior)(
+            kriging, padded, observation_noise
+        )
         return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
 
     def condition_on_observations(
@@ -109,6 +114,16 @@ class ProcessModel(Model):
         X, Y = self._inputs(X), as_points(Y, "Y", self.num_outputs, self.train_X.device)
         if Y.shape[-2:-1] != X.shape[-2:-1]:
             raise ValueError(f"Y must have the {X.shape[-2]} rows of X, got {tuple(Y.shape)}.")
+        columns = list(zip(self.scales, Y.unbind(-1), strict=True))
+        latent = torch.stack([scale.latent(y) for scale, y in columns], dim=-1)
+        if noise is not None and any(scale.bent for scale in self.scales):
+            slopes = torch.stack([scale.slope(y) for scale, y in columns], dim=-1)
+            noise = as_float64(noise, "noise", X.device) * slopes.square().reshape(
+                -1, *Y.shape[-2:]
+            ).mean(0)
+        return self._given(X, Y, latent, noise)
+
+    def _given(self, X: Tensor, Y: Tensor, latent: Tensor, noise: Tensor | None) -> "ProcessModel":
         matrix = torch.cat(self.kriging.readouts, dim=-1)
         if len(matrix) != matrix.shape[1]:
             raise ValueError("Correlated outputs are observed together: condition, then subset.")
@@ -118,15 +133,22 @@ class ProcessModel(Model):
             raise ValueError("noise cannot be given by output, since this model's is correlated.")
         else:
             noise = as_float64(noise, "noise", X.device) @ matrix.square().inverse().T
-        return ConditionedModel(self, X, Y, Y @ matrix.inverse().T, noise)
+        return ConditionedModel(self, X, Y, latent @ matrix.inverse().T, noise)
 
     def fantasize(
         self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any
     ) -> "ProcessModel":
         """A batch of models, each given one of `sampler`'s draws of the results at X."""
-        noise = True if observation_noise is None else observation_noise
-        Y = sampler(self.posterior(X, observation_noise=noise))
-        return self.condition_on_observations(X, Y, observation_noise)
+        if observation_noise is not None:
+            Y = sampler(self.posterior(X, observation_noise=observation_noise))
+            return self.condition_on_observations(X, Y, observation_noise)
+        X = self._inputs(X)
+        padded = X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
+        latent = sampler(ProcessPosterior(self.kriging, padded, True))
+        Y = torch.stack(
+            [s.user(z) for s, z in zip(self.scales, latent.unbind(-1), strict=True)], -1
+        )
+        return self._given(X, Y, latent, None)
 
     def subset_output(self, idcs: list[int]) -> "ProcessModel":
         """The model of some outputs, which still knows what the others told about them."""
@@ -145,10 +167,11 @@ class SubsetModel(ProcessModel):
     def __init__(self, model: ProcessModel, outputs: Sequence[int]) -> None:
         super().__init__(model.train_X, model.train_Y[..., outputs])
         self.model, self.outputs, self.noisy = model, list(outputs), model.noisy
+        self.scales = [model.scales[i] for i in outputs]
 
     def _condition(self) -> tuple[list[Process], Tensor | None]:
         kriging = self.model.kriging.select(self.outputs)
-        return kriging.processes, kriging.mixing
+        return list(kriging.processes), kriging.mixing
 
 
 class ConditionedModel(ProcessModel):
@@ -162,7 +185,7 @@ class ConditionedModel(ProcessModel):
     ) -> None:
         inputs = _joined(model.train_X, X)
         super().__init__(inputs, _joined(model.train_Y, Y, inputs.shape[:-2]))
-        self.noisy = model.noisy
+        self.noisy, self.scales = model.noisy, model.scales
         noise = noise * torch.ones_like(X[..., :1]) * targets.new_ones(targets.shape[-1])
         if isinstance(model, ConditionedModel):
             targets, noise = _joined(model.targets, targets), _joined(model.noise, noise)
@@ -174,7 +197,7 @@ class ConditionedModel(ProcessModel):
     @cached_property
     def kriging(self) -> Kriging:
         # A look-ahead criterion differentiates through its fantasies.
-        return Kriging(*self._condition(), self.train_X.shape[-1], self.noisy)
+        return Kriging(*self._condition(), self.train_X.shape[-1], self.noisy, self.scales)
 
     def _condition(self) -> tuple[list[Process], Tensor | None]:
         processes, mixing = self.model.kriging.processes, self.model.kriging.mixing

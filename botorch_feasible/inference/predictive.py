@@ -10,6 +10,7 @@ from torch import Tensor
 
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.process import Process, mix
+from botorch_feasible.inference.scale import IDENTITY
 from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky
 
 
@@ -43,7 +44,7 @@ class Fantasy(Process):
 
 
 class ProcessPosterior(GPyTorchPosterior):
-    """A Gaussian posterior that builds the joint covariance only when it is asked for."""
+    """Of the latent outputs. It builds the joint covariance only when that is asked for."""
 
     def __init__(self, kriging: Kriging, X: Tensor, noise: bool | Tensor = False) -> None:
         self._parts = list(zip(kriging.processes, kriging.readouts, strict=True))
@@ -77,15 +78,21 @@ class ProcessPosterior(GPyTorchPosterior):
 
     @cached_property
     def distribution(self) -> MultivariateNormal:  # type: ignore[override]
-        covariance = self._total("...igjh,ag,bh->...iajb", self._X).flatten(-2).flatten(-3, -2)
-        covariance = covariance.expand(*self.mean.shape[:-2], -1, -1)
+        covariance, floor = self._covariance()
         if isinstance(self._noise, Tensor):
             covariance = add_diagonal(covariance, self._noise.expand_as(self.mean).flatten(-2))
-        root = jittered_cholesky(covariance, self._floor.repeat(self._X.shape[-2]))
+        root = jittered_cholesky(covariance, floor)
         operator = CholLinearOperator(TriangularLinearOperator(root))
         if self._is_mt:
             return MultitaskMultivariateNormal(self.mean, operator)
         return MultivariateNormal(self.mean[..., 0], operator)
+
+    def _covariance(self) -> tuple[Tensor, Tensor]:
+        """Among all points and outputs, and the least variance of each."""
+        covariance = self._total("...igjh,ag,bh->...iajb", self._X).flatten(-2).flatten(-3, -2)
+        return covariance.expand(*self.mean.shape[:-2], -1, -1), self._floor.repeat(
+            self._X.shape[-2]
+        )
 
     def _total(self, formula: str, X: Tensor) -> Tensor:
         """The sum over the processes of their covariances at X, read out by an einsum."""
@@ -98,3 +105,33 @@ class ProcessPosterior(GPyTorchPosterior):
             blocks = covariance.unflatten(-1, shape).unflatten(-3, shape)
             total = total + torch.einsum(formula, blocks, readout, readout)
         return total
+
+
+class UserPosterior(ProcessPosterior):
+    """In the user's units: their own means and variances, with the latent correlations."""
+
+    def __init__(self, kriging: Kriging, X: Tensor, noise: bool | Tensor = False) -> None:
+        super().__init__(kriging, X, noise)
+        self._latent = ProcessPosterior(kriging, X, noise is True)
+
+    @cached_property
+    def _moments(self) -> list[Tensor]:
+        columns = self._latent.mean.unbind(-1), self._latent.variance.unbind(-1)
+        pairs = zip(self._kriging.scales, *columns, strict=True)
+        each = (law if scale == IDENTITY else scale.moments(*law) for scale, *law in pairs)
+        return [torch.stack(moment, dim=-1) for moment in zip(*each, strict=True)]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self._moments[0]
+
+    @cached_property
+    def variance(self) -> Tensor:
+        return (
+            self._moments[1] + self._noise if isinstance(self._noise, Tensor) else self._moments[1]
+        )
+
+    def _covariance(self) -> tuple[Tensor, Tensor]:
+        ratio = (self._moments[1] / self._latent.variance).flatten(-2)
+        covariance, floor = self._latent._covariance()
+        return covariance * ratio.sqrt()[..., None] * ratio.sqrt()[..., None, :], floor * ratio

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.inference.kernels import Kernel
+from botorch_feasible.inference.scale import IDENTITY, Scale
 from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky, leave_one_out
 from botorch_feasible.numerics.tensors import in_chunks
 
@@ -81,6 +82,7 @@ class Process:
     Args:
         future_noise: the noise variance of a new observation, per channel.
         factor: the Cholesky factor of the observations' covariance, if it is at hand.
+        scale: by which a new observation may be an interval, and so tell less.
     """
 
     def __init__(
@@ -91,7 +93,9 @@ class Process:
         noise: Tensor,
         future_noise: Tensor,
         factor: Tensor | None = None,
+        scale: Scale = IDENTITY,
     ) -> None:
+        self.scale = scale
         self.prior, self.features, self.targets = prior, features, targets
         self.noise = noise.expand_as(targets)
         self.future_noise = future_noise.expand(prior.channels)
@@ -112,13 +116,15 @@ class Process:
         """The same prior, given these observations too."""
         old, new = (self.features, self.targets, self.noise), (features, targets, noise)
         features, targets, noise = (torch.cat(pair) for pair in zip(old, new, strict=True))
-        return Process(self.prior, features, targets, noise, self.future_noise)
+        return Process(self.prior, features, targets, noise, self.future_noise, scale=self.scale)
 
     def scaled(self, factor: Tensor, known_noise: bool) -> "Process":
         """With every variance multiplied, which leaves the means, or else all but known noise."""
         prior = replace(self.prior, scale=self.prior.scale * factor)
         if known_noise:
-            return Process(prior, self.features, self.targets, self.noise, self.future_noise)
+            return Process(
+                prior, self.features, self.targets, self.noise, self.future_noise, scale=self.scale
+            )
         other = copy.copy(self)
         other.prior, other.factor = prior, self.factor * factor.sqrt()
         for name in ("noise", "future_noise", "floor"):
@@ -160,6 +166,10 @@ class Process:
         covariance = self.covariance(features, whitened)
         variance = covariance.diagonal(dim1=-2, dim2=-1)
         noise = self.future_noise.repeat(variance.shape[-1] // self.prior.channels)
+        if self.scale.censored:
+            noise = noise + self.scale.lost(
+                self.mean(features), variance.clamp_min(self.floor) + noise
+            )
         noise = noise + 16 * self.floor + torch.maximum(_JITTER * variance, -2 * variance)
         if variance.shape[-1] == 1:
             return whitened, (variance + noise).rsqrt()[..., None]

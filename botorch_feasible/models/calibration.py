@@ -34,7 +34,9 @@ def calibration(kriging: Kriging, data: Observations, batch: int) -> Tensor:
     factor = left_out.clamp_min(1.0)
     if len(recent):
         factor = torch.maximum(factor, recent.mean(0))
-    if len(recent) >= _RECENT - 2 and not data.has_known_noise:
+    if len(recent) >= _RECENT - 2 and not (
+        data.has_known_noise or any(s.censored for s in kriging.scales)
+    ):
         needed = _CUSHION * torch.maximum(left_out, recent[2 - _RECENT :].amax(0))
         factor = torch.where(needed < _FAR_TOO_WIDE, needed.clamp_min(_NARROWEST), factor)
     return factor.nan_to_num(1.0).expand(kriging.n_outputs)
@@ -46,5 +48,9 @@ def distrust(kriging: Kriging, problem: Problem, factors: Tensor) -> Tensor:
     inputs = space.from_unit(Stream(kriging.device, 0).sobol(64, space.dim))
     posterior = ProcessPosterior(kriging, inputs[:, None])
     mean, variance = posterior.mean.mean((0, 1)), factors * posterior.variance.mean((0, 1))
-    needed = [(mean[i] - limit).square() / variance[i] for i, _, limit in problem.feasible.faces]
+    spreads, needed = kriging.spread.tolist(), []
+    for i in problem.feasible.limited:
+        limits = kriging.scales[i].limits(*problem.feasible.limits[i], spreads[i])
+        nearer = min(abs(float(mean[i]) - limit) for limit in limits)
+        needed.append(nearer**2 / variance[i])
     return factors * torch.stack(needed).max().nan_to_num(1.0, 1.0).clamp_min(1.0)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.inference.kernels import KERNELS
+from botorch_feasible.inference.scale import Scale
 from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
 from botorch_feasible.models.surrogate import working_space
 from botorch_feasible.numerics.linalg import add_diagonal, leave_one_out
@@ -67,9 +68,13 @@ def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> Interpolat
     best = predicted.sum(-1).nan_to_num(-math.inf).argmax()
     data, kernel = Observations.of(inputs, targets[best]), FittedKernel(matern, thetas[best])
     prior = {"constant": noise.new_tensor(_MEAN), "outputscale": noise.new_tensor(1.0)}
-    model = InterpolatingGP(data, kernel, space, True, noise=noise[best], **prior)
-    # A call on the edge says as much as the most telling one so far.
-    model.future_quantile = 0.0
+    sites = {
+        "targets": targets[best],
+        "noise": noise[best],
+        "future_noise": noise.new_tensor(_BLUR**2),
+    }
+    model = InterpolatingGP(data, kernel, space, False, **sites, **prior)
+    model.scales = [Scale(floor=-1.0, ceiling=1.0, step=2.0, origin=-1.0)]
     return model
 
 

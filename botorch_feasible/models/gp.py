@@ -42,7 +42,7 @@ class KernelGP(ProcessModel):
     """A model of `data` with constant means, and a kernel on the box `space`, made unit.
 
     Attributes:
-        constant: the prior means, in the outputs' units.
+        constant: the prior means.
         noise: the variance of each observation's noise; a rounding-sized one if it is clean.
     """
 
@@ -59,17 +59,22 @@ class KernelGP(ProcessModel):
 
 
 class InterpolatingGP(KernelGP):
-    """One output, of prior variance `outputscale`. `Surrogate().fit` builds one."""
+    """One output. `Surrogate().fit` builds one.
+
+    Attributes:
+        outputscale: the prior variance. Like all the moments, it is on the latent scale.
+        targets: the latent results; with `noise`, the Gaussian that stands for each interval.
+    """
 
     outputscale: Tensor
-    # A new observation is taken to be as noisy as this quantile of the past ones.
-    future_quantile = 0.5
+    targets: Tensor
+    future_noise: Tensor
 
     def _condition(self) -> tuple[list[Process], None]:
         prior = self.covar_module.prior(self.space, self.constant, self.outputscale)
         features = prior.features(self.train_X)
-        future = self.noise.quantile(self.future_quantile)
-        return [Process(prior, features, self.train_Y[:, 0], self.noise, future)], None
+        data = features, self.targets, self.noise, self.future_noise
+        return [Process(prior, *data, scale=self.scales[0])], None
 
 
 class IndependentGPs(ProcessModel):
@@ -79,6 +84,7 @@ class IndependentGPs(ProcessModel):
         super().__init__(train_X, train_Y)
         self.models = torch.nn.ModuleList(models)
         self.noisy = any(model.noisy for model in models)
+        self.scales = [model.scales[0] for model in models]
 
     def _condition(self) -> tuple[list[Process], Tensor | None]:
         models = cast(Sequence[InterpolatingGP], self.models)

@@ -12,10 +12,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from botorch_feasible.models.contest import Fit
 from botorch_feasible.models.coregional import ICM, ICMKernel
 from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
 from botorch_feasible.models.likelihood import Solution
-from botorch_feasible.models.selection import Fit, Selection
+from botorch_feasible.models.selection import Selection
 from botorch_feasible.numerics.linalg import leave_one_out
 from botorch_feasible.problems import Observations
 
@@ -69,13 +70,13 @@ def _shared_kernel(data: Observations, selection: Selection) -> Fit:
     basis, sizes, _ = torch.linalg.svd(data.standardised, full_matrices=False)
     rank = max(1, min(int((sizes > _DEPENDENT * sizes[0]).sum()), len(basis) // LEAST_PER_OUTPUT))
     reduced = Observations.of(data.X, (basis * sizes)[:, :rank])
-    (fits,) = selection.rank({"icm": reduced})
+    (fits,) = selection.rank({"icm": selection.plain(reduced)})
     # Outputs of different shapes pass for noisy ones, unless their main component is asked alone.
     if (
         fits[0].hypothesis.noisy
-        and not selection.rank({"main": reduced.output(0)})[0][0].hypothesis.noisy
+        and not selection.rank({"main": selection.plain(reduced.output(0))})[0][0].hypothesis.noisy
     ):
-        return min((fit for fit in fits if not fit.hypothesis.noisy), key=lambda fit: fit.lag)
+        return next(fit for fit in fits if not fit.hypothesis.noisy)
     return fits[0]
 
 
@@ -83,7 +84,7 @@ def _model(data: Observations, selection: Selection, fit: Fit, solution: Solutio
     root = data.spread[:, None] * torch.linalg.cholesky(solution.covariance)
     constant = data.centre + solution.coefficients[0] * data.spread
     kernel, noisy = (
-        ICMKernel(FittedKernel(fit.hypothesis.kernel, fit.theta), root),
+        ICMKernel(FittedKernel(fit.hypothesis.kernel, root.new_tensor(fit.theta)), root),
         fit.hypothesis.noisy,
     )
     return ICM(data, kernel, selection.space, noisy, constant=constant, noise=solution.nugget)

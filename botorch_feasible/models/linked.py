@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.inference.process import Process
+from botorch_feasible.models.contest import Fit
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
-from botorch_feasible.models.selection import Fit, Selection
+from botorch_feasible.models.selection import Selection
 from botorch_feasible.problems import Observations
 
 # The correlation of their observations from which two outputs are worth the extra fits.
@@ -58,14 +59,14 @@ def supported_links(
         if slope.abs() >= _NEAR and separate[output].noisy >= separate[leader].noisy:
             pair = Observations.of(data.X, data.Y[:, [leader, output]])
             # Least squares gives the difference's kernel, and that kernel a better slope.
-            found = selection.rank({key: _difference(pair, slope)})[0][0]
+            found = selection.rank({key: selection.plain(_difference(pair, slope))})[0][0]
             covariance = selection.solve(pair, found).covariance
             slope = covariance[0, 1] / covariance[0, 0]
             difference = _difference(pair, slope)
-            found = selection.rank({key: difference})[0][0]
+            found = selection.rank({key: selection.plain(difference)})[0][0]
             score = found.score + (found.count - 1) * math.log(difference.spread)
             if score + math.log(found.count) / 2 + _EVIDENCE < own[output].score:
-                models[output] = selection.model(difference, found)
+                models[output] = selection.model(selection.plain(difference), found)
                 mixing[output, output] = data.spread[output]
                 mixing[output, leader] = slope * data.spread[output] / data.spread[leader]
                 continue

@@ -21,8 +21,9 @@ from botorch_feasible.models.coregional import (
     spherical_root,
 )
 from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
-from botorch_feasible.models.likelihood import Hypothesis, Likelihood, Targets
+from botorch_feasible.models.likelihood import EXTRA, Hypothesis, Likelihood
 from botorch_feasible.models.selection import Selection
+from botorch_feasible.models.targets import Targets
 from botorch_feasible.numerics.linalg import upper_triangle
 from botorch_feasible.problems import Observations
 
@@ -66,7 +67,7 @@ def fit_lmc(
     features, table = by_output(selection.space, len(identity), data.X), Spherical(-1, identity)
     correlations, trend = [gp.covar_module.family for gp in leaders], identity.repeat(len(data), 1)
     hypothesis = Hypothesis(lmc_kernel(correlations, [table] * terms))
-    flat = Targets(features, trend, targets.reshape(-1, 1), noise.flatten())
+    flat = Targets.exact(features, trend, targets.reshape(-1, 1), noise.flatten())
     likelihood, start = (
         Likelihood([flat], [hypothesis], selection.restricted),
         _start(leaders, targets),
@@ -75,7 +76,9 @@ def fit_lmc(
     ((theta, _),) = likelihood.maximise([start], _STEPS, _FLAT)
     solution = likelihood.solve(theta)
     sd, parts = data.spread * solution.covariance[0].sqrt(), []
-    for kernel, (_, own) in zip(correlations, hypothesis.kernel.each(theta[:-2]), strict=True):
+    for kernel, (_, own) in zip(
+        correlations, hypothesis.kernel.each(sd.new_tensor(theta[:-EXTRA])), strict=True
+    ):
         root = sd[:, None] * table.root(own[len(kernel.parameters) :])
         parts.append(ICMKernel(FittedKernel(kernel, own), root))
     constant = data.centre + solution.coefficients[:, 0] * data.spread
@@ -83,7 +86,7 @@ def fit_lmc(
     return LMC(data, LMCKernel(parts), selection.space, noisy, constant=constant, noise=noise)
 
 
-def _start(leaders: Sequence[InterpolatingGP], targets: Tensor) -> Tensor:
+def _start(leaders: Sequence[InterpolatingGP], targets: Tensor) -> list[float]:
     """Uncorrelated outputs, each mostly in the term whose leader's kernel makes it likeliest."""
     factors = torch.stack(
         [gp.kriging.processes[0].factor / gp.outputscale.sqrt() for gp in leaders]
@@ -99,4 +102,4 @@ def _start(leaders: Sequence[InterpolatingGP], targets: Tensor) -> Tensor:
         theta[: gp.covar_module.family.dim] += leaders[:i].count(gp)
         aside = log_scales[i].clamp(max=math.log(_ASIDE))
         parts += [theta, log_scales[i].where(losses.argmin(0) == i, aside), angles]
-    return torch.cat([*parts, targets.new_zeros(2)])
+    return torch.cat(parts).tolist() + [0.0] * EXTRA

@@ -1,5 +1,7 @@
 """From data to a fitted model."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,11 +12,14 @@ from botorch_feasible.inference.kernels import KERNELS, NamedKernel
 from botorch_feasible.inference.kernels.extensions import FullMetric, Warped, WithOwnEffect
 from botorch_feasible.inference.kernels.standard import Stationary
 from botorch_feasible.inference.model import ProcessModel
+from botorch_feasible.inference.scale import IDENTITY
 from botorch_feasible.models.gp import IndependentGPs
 from botorch_feasible.models.icm import LEAST_PER_OUTPUT, fit_icm, supported_icm
 from botorch_feasible.models.linked import supported_links
 from botorch_feasible.models.lmc import fit_lmc
+from botorch_feasible.models.reading import read
 from botorch_feasible.models.selection import Selection
+from botorch_feasible.models.targets import Output
 from botorch_feasible.numerics.tensors import as_count, no_autograd
 from botorch_feasible.problems import Box, Observations, Problem
 from botorch_feasible.problems.box import hull
@@ -22,6 +27,8 @@ from botorch_feasible.problems.names import as_names
 
 # A full metric has a parameter for each pair of design inputs: too many to learn past this.
 _MOST_MIXED = 8
+# An input is tried in logarithms if its largest value is so many times its least.
+_WIDE = 1.5
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
@@ -45,7 +52,15 @@ class Surrogate:
         warp: whether the inputs may be bent one by one, or the design's mixed, if BIC favours it.
     """
 
-    kernels: tuple[str, ...] = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")
+    kernels: tuple[str, ...] = (
+        "matern12",
+        "matern32",
+        "matern52",
+        "rbf",
+        "anova",
+        "quadratic",
+        "anova32",
+    )
     form: Literal["radial", "product"] = "radial"
     method: Literal["reml", "ml"] = "reml"
     outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"
@@ -85,31 +100,78 @@ class Surrogate:
         return self.fit_to(Observations.of(X, Y, Yvar).results(), problem, starts)
 
     def fit_to(
-        self, data: Observations, problem: Problem | None, starts: dict[str, list[float]]
+        self,
+        data: Observations,
+        problem: Problem | None,
+        starts: dict[str, list[float]],
+        plateaus: Collection[float] = (),
     ) -> ProcessModel:
         """`fit`, for checked results and the `starts` of an earlier model."""
         space = working_space(data.X, problem)
         selection = Selection(
             space, self._kernels(space.dim, problem), self.method == "reml", dict(starts)
         )
-        model = self._model(data, selection)
+        model = self._model(data, selection, self._outputs(data, problem, space, plateaus))
         model.starts = selection.starts
         return model
 
-    def _model(self, data: Observations, selection: Selection) -> ProcessModel:
-        count, noise_unknown = data.Y.shape[1], bool(data.Yvar.isnan().all())
-        if self.outputs == "icm" and count > 1 and noise_unknown:
+    def _outputs(
+        self, data: Observations, problem: Problem | None, space: Box, plateaus: Collection[float]
+    ) -> list[Output]:
+        """Each output, with what its limits and the kind of set let a fit try."""
+        columns, spaces = [data.output(i) for i in range(data.Y.shape[1])], (space,)
+        if problem is None or (len(columns) > 1 and self.outputs in ("icm", "lmc")):
+            return [Output(column, spaces) for column in columns]
+        if len(columns) != problem.n_outputs:
+            raise ValueError(
+                f"Y has {len(columns)} columns, but the problem has {problem.n_outputs} outputs."
+            )
+        least = torch.cat([data.X, space.bounds, problem.input_bounds.to(data.X)]).amin(0)
+        wide = (least > 0) & (space.bounds[1] > _WIDE * space.bounds[0])
+        logged = tuple(sorted({*space.logged, *wide.nonzero()[:, 0].tolist()}))
+        both = (
+            (space, replace(space, logged=logged))
+            if self.warp and logged != space.logged
+            else spaces
+        )
+        outputs, unit, region = [], space.to_unit(data.X), problem.feasible
+        for i, (column, limits) in enumerate(zip(columns, region.limits, strict=True)):
+            if not problem.scale_free or column.has_known_noise:
+                outputs.append(Output(column, both))
+                continue
+            reading = read(unit, column.Y[:, 0], limits, plateaus)
+            finite = tuple(filter(math.isfinite, limits)) if self.warp else ()
+            outputs.append(
+                Output(column, both, reading, finite, reading.two_valued and i in region.random)
+            )
+        return outputs
+
+    def _model(
+        self, data: Observations, selection: Selection, outputs: list[Output]
+    ) -> ProcessModel:
+        count, noise_unknown = len(outputs), bool(data.Yvar.isnan().all())
+        complete = not data.Y.isnan().any()
+        if self.outputs == "icm" and count > 1 and noise_unknown and complete:
             return fit_icm(data, selection)
-        outputs = {str(i): data.output(i) for i in range(count)}
-        fits = [ranking[0] for ranking in selection.rank(outputs)]
-        models = list(map(selection.model, outputs.values(), fits))
+        fits = [
+            ranking[0] for ranking in selection.rank({str(i): o for i, o in enumerate(outputs)})
+        ]
+        models = list(map(selection.model, outputs, fits))
         if count == 1:
             return models[0]
-        if self.outputs in ("icm", "lmc"):
+        if self.outputs in ("icm", "lmc") and complete:
             # Known noise breaks an ICM's Kronecker structure, so it is fitted as an LMC.
             return fit_lmc(data, selection, models, self.terms if self.outputs == "lmc" else 1)
         coupled: ProcessModel | None = None
-        if self.outputs == "auto" and len(data) >= LEAST_PER_OUTPUT * count and noise_unknown:
+        plain = complete and all(
+            gp.scales == [IDENTITY] and gp.space is selection.space for gp in models
+        )
+        if (
+            self.outputs == "auto"
+            and plain
+            and len(data) >= LEAST_PER_OUTPUT * count
+            and noise_unknown
+        ):
             coupled = supported_icm(data, selection, models, fits)
             coupled = coupled or supported_links(data, selection, models, fits)
         return coupled or IndependentGPs(data.X, data.Y, models)

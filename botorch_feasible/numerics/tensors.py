@@ -34,15 +34,16 @@ def no_autograd(function: Callable[P, T]) -> Callable[P, T]:
 def as_float64(value: Any, name: str, device: torch.device | None = None) -> Tensor:
     """A float64 tensor from a tensor, array, number or nested list. It may share memory.
 
-    Without `device`, a tensor stays where it is and anything else lands on the CPU.
+    Without `device`, a tensor stays where it is and anything else lands on the CPU. A masked
+    value becomes NaN.
     """
     if isinstance(value, Tensor) and not value.is_complex():
         return value.to(dtype=torch.float64, device=device, copy=value.is_inference())
     try:
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else np.ma.asarray(value)
         if value is None or array.dtype.kind not in "biufO":
             raise TypeError(f"got {type(value).__name__} of {array.dtype.name}")
-        array = array.astype(np.float64, order="C")
+        array = np.ma.filled(array.astype(np.float64, order="C"), np.nan)
     except (TypeError, ValueError, RuntimeError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"{name} must be real numbers, in rows of equal length: {error}") from None

@@ -15,7 +15,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.inference.functionals import PointSums
-from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.kriging import Kriging, side_by_side
 from botorch_feasible.inference.stock import read_model
 from botorch_feasible.numerics.tensors import Stream, in_chunks, no_autograd
 from botorch_feasible.posterior.faces import Faces
@@ -35,9 +35,11 @@ class SetPosterior(ABC):
     """The law of a set, given a model. Designs are `N x d`, in the user's units, on its device.
 
     Attributes:
-        outputs: the problem's outputs that have a limit. `kriging` and `region` hold these alone.
+        outputs: the problem's outputs that have a limit. `kriging` and `region` hold these alone,
+            on their latent scales.
         nodes: weighted values of the uncertain inputs; one node of no width if there are none.
-        hidden: the posterior of the designs at which calls do not crash, if they do somewhere.
+        crashes: a latent output that is positive where calls crash, if they do in a pattern.
+        hidden: the posterior of the designs that it leaves, unless it counts among the outputs.
         by_paths: whether a probability needs sample paths, which cost far more than the margin.
     """
 
@@ -49,11 +51,20 @@ class SetPosterior(ABC):
         if of is not None:
             SetPosterior._kinds[of] = cls
 
-    def __init__(self, kriging: Kriging, problem: Problem, seed: int) -> None:
+    def __init__(
+        self, kriging: Kriging, problem: Problem, seed: int, crashes: Kriging | None = None
+    ) -> None:
         self.whole_kriging, self.problem, self.seed = kriging, problem, seed
         self.device, self.outputs = kriging.device, problem.feasible.limited
         self.space, self.kriging = problem.space.to(self.device), kriging.select(self.outputs)
-        limits = tuple(problem.feasible.limits[output] for output in self.outputs)
+        each = zip(self.outputs, self.kriging.scales, self.kriging.spread.tolist(), strict=True)
+        limits = tuple(scale.limits(*problem.feasible.limits[i], sd) for i, scale, sd in each)
+        self.crashes = crashes
+        if crashes is not None:
+            self.kriging, limits = (
+                side_by_side([self.kriging, crashes]),
+                (*limits, (-torch.inf, 0.0)),
+            )
         self.region = Region(limits, problem.feasible.complement)
         self.faces = Faces(self.region, self.kriging.spread)
         self.nodes = Nodes(self.space.bounds[:1, :0], self.space.bounds.new_ones(1), exact=True)
@@ -71,7 +82,13 @@ class SetPosterior(ABC):
 
     def about(self, problem: Problem) -> "SetPosterior":
         """What the same model says of another set of the same inputs and outputs."""
-        return self if problem is self.problem else self.of(self.whole_kriging, problem, self.seed)
+        if problem is self.problem:
+            return self
+        return self.with_limits(self.of(self.whole_kriging, problem, self.seed))
+
+    def with_limits(self, limits: "SetPosterior") -> "SetPosterior":
+        """Another posterior, under this one's hidden constraint."""
+        return limits
 
     def only(self, output: int | str | None) -> "SetPosterior":
         """Of the set of one output's limits alone; with None, this one."""

@@ -24,12 +24,10 @@ class Faces:
             nearer[i] = torch.maximum(nearer[i], excess) if i in nearer else excess
         return [e if self._scales[i] == 1 else e * self._scales[i] for i, e in nearer.items()]
 
-    def worst(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The face that each of `N x p` outputs does worst on, and its miss in the user's units."""
+    def worst(self, y: Tensor, among: int | None = None) -> Tensor:
+        """The face that each of `N x p` outputs does worst on, among the first so many."""
         excess = torch.stack(self.region.excesses(y), dim=-1)
-        face = (excess * self.scales[[i for i, _, _ in self.region.faces]]).argmax(-1)
-        miss = excess.gather(-1, face[:, None])[:, 0]
-        return face, -miss if self.region.complement else miss
+        return (excess * self.scales[[i for i, _, _ in self.region.faces]])[:, :among].argmax(-1)
 
     def violation(self, y: Tensor) -> Tensor:
         """Of `... x p` outputs: the largest excess, or minus that for a complement."""

@@ -40,8 +40,10 @@ _SUMMED_DESIGNS, _AVERAGED = 256, 12
 class NodalPosterior(SetPosterior):
     """A posterior in which weighted `nodes` stand for the uncertain inputs."""
 
-    def __init__(self, kriging: Kriging, problem: Problem, seed: int) -> None:
-        super().__init__(kriging, problem, seed)
+    def __init__(
+        self, kriging: Kriging, problem: Problem, seed: int, crashes: Kriging | None = None
+    ) -> None:
+        super().__init__(kriging, problem, seed, crashes)
         assert problem.uncertainty is not None
         self.uncertainty = uncertainty = problem.uncertainty
         self.separable = is_separable(self.kriging, uncertainty)

@@ -6,7 +6,7 @@ their errors partly cancel, varies too erratically from one design to the next.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self, cast
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -138,13 +138,17 @@ class QuantilePosterior(RankedPosterior, of=QuantileSet):
             return Paths(self.finest).violating_shares(designs)
         # The nodes of a worst case crowd into the corners, so they measure no probability.
         rare, listed = (
-            cast(QuantileSet, self.problem).with_alpha(10 * MIN_ALPHA),
+            self.problem.with_alpha(10 * MIN_ALPHA),
             self.uncertainty.listed,
         )
         nodes = rare.uncertainty.nodes(
             _OF_THE_LAW[self.separable] if listed is None else len(listed), self.device
         )
-        return QuantilePosterior(self.whole_kriging, rare, 0).on(nodes).violation_paths(designs)
+        return (
+            QuantilePosterior(self.whole_kriging, rare, 0, self.crashes)
+            .on(nodes)
+            .violation_paths(designs)
+        )
 
     def refined(
         self, pilots: Tensor, displaced: Callable[[float], float], negligible: float

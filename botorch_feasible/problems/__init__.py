@@ -5,7 +5,7 @@ from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.nodes import Nodes
 from botorch_feasible.problems.observations import Observations
-from botorch_feasible.problems.regions import Region, above, below, between
+from botorch_feasible.problems.regions import Region, above, below, between, passes
 from botorch_feasible.problems.scenarios import Scenarios
 from botorch_feasible.problems.sets import FeasibleSet, MeanSet, Problem, QuantileSet
 
@@ -24,4 +24,5 @@ __all__ = [
     "above",
     "below",
     "between",
+    "passes",
 ]

@@ -111,7 +111,7 @@ class Box:
         if not self.logged:
             return x
         is_log = self._is_log[columns]
-        return torch.where(is_log, torch.where(is_log, x, 1.0).log(), x)
+        return torch.where(is_log, torch.where(is_log, x, 1.0).clamp_min(1e-300).log(), x)
 
     @cached_property
     @no_autograd

@@ -12,13 +12,15 @@ from botorch_feasible.numerics.tensors import as_float64, as_points
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """One row for each call. All but `X` are `n x p`, in the user's units, and NaN where unknown.
+    """One row for each call. The `n x p` tables are in the user's units, and NaN where unknown.
 
     Attributes:
         X: `n x D` model inputs, as `problem.encode` gives them.
-        Y: the outputs; a call that crashed has none.
+        Y: the outputs, as far as they were measured.
         Yvar: the noise variances that were told.
         predicted, predicted_variance: the law of `Y` when the row was asked for, uncalibrated.
+        crashed: n booleans, for calls that failed to give an output that has a limit.
+        number: n indices among the study's calls.
     """
 
     X: Tensor
@@ -26,6 +28,8 @@ class Observations:
     Yvar: Tensor
     predicted: Tensor
     predicted_variance: Tensor
+    crashed: Tensor
+    number: Tensor
 
     @classmethod
     def of(cls, X: Any, Y: Any, Yvar: Any = None) -> "Observations":
@@ -42,7 +46,11 @@ class Observations:
         if Yvar.numel() not in (1, Y.numel()) or (Yvar < 0).any() or Yvar.isinf().any():
             raise ValueError("Yvar must be one variance, or have the shape of Y; none negative.")
         blank = torch.full_like(Y, torch.nan)
-        return cls(X, Y, Yvar.reshape(-1).expand(Y.numel()).reshape(Y.shape), blank, blank)
+        Yvar, number = (
+            Yvar.reshape(-1).expand(Y.numel()).reshape(Y.shape),
+            torch.arange(len(X), device=X.device),
+        )
+        return cls(X, Y, Yvar, blank, blank, number < 0, number)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -58,21 +66,37 @@ class Observations:
 
     def output(self, index: int) -> "Observations":
         """Of one output alone."""
-        return replace(self._map(lambda table: table[:, index : index + 1]), X=self.X)
+        tables = ("Y", "Yvar", "predicted", "predicted_variance")
+        return replace(self, **{name: getattr(self, name)[:, index, None] for name in tables})
 
-    @property
-    def crashed(self) -> Tensor:
-        """Which calls gave no result."""
-        return self.Y.isnan().any(-1)
+    def measured(self, outputs: list[int]) -> int:
+        """The number of results of the one of these outputs that has the fewest."""
+        return int((~self.Y[:, outputs].isnan()).sum(0).min())
 
-    def results(self) -> "Observations":
-        """The calls that gave one. A result told twice counts once, unless known to be noisy."""
-        good = self[~self.crashed]
-        position = torch.arange(len(good), device=self.X.device)
-        tag = (position + 1) * (good.Yvar > 0).any(-1)
-        group = torch.cat([good.X, good.Y, tag[:, None]], 1).unique(dim=0, return_inverse=True)[1]
+    def varied(self, outputs: list[int]) -> Tensor:
+        """Whether each of these outputs has taken two values."""
+        Y = self.Y[:, outputs]
+        return Y.nan_to_num(-torch.inf).amax(0) > Y.nan_to_num(torch.inf).amin(0)
+
+    def complete(self, outputs: list[int]) -> "Observations":
+        """The rows that have all these outputs. A gap in another output gets that one's mean."""
+        rows = self[~self.Y[:, outputs].isnan().any(-1)]
+        return replace(rows, Y=rows.Y.where(~rows.Y.isnan(), rows.Y.nanmean(0).nan_to_num()))
+
+    def results(self, random: bool = False) -> "Observations":
+        """The calls that gave a number. One told twice counts once, unless known to be noisy."""
+        good = self[~self.Y.isnan().all(-1)]
+        if random:
+            return good
+        position, group = torch.arange(len(good), device=self.X.device), good.groups()
         first = position.scatter_reduce(0, group, position, "amin", include_self=False)
         return good[first[group] == position]
+
+    def groups(self) -> Tensor:
+        """n labels, which are equal for clean calls of the same inputs and outputs."""
+        tag = (self.number + 1) * (self.Yvar > 0).any(-1)
+        table = torch.cat([self.X, self.Y.nan_to_num(torch.inf), tag[:, None]], dim=1)
+        return table.unique(dim=0, return_inverse=True)[1]
 
     @property
     def has_known_noise(self) -> bool:
@@ -82,7 +106,7 @@ class Observations:
     def prediction_errors(self) -> Tensor:
         """`k x p`, in standard deviations, of the results that were predicted."""
         errors = (self.Y - self.predicted) * self.predicted_variance.rsqrt()
-        return errors[~errors.isnan().any(-1)]
+        return errors[~errors.isnan().all(-1)].nan_to_num(1.0)
 
     @property
     def centre(self) -> Tensor:

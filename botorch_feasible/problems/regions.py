@@ -1,6 +1,7 @@
 """Regions of output space: boxes, open on any side, and their complements."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
+from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_level
 from botorch_feasible.problems.names import MAX_OUTPUTS, check_limit
 
 
@@ -18,6 +19,8 @@ class Region:
 
     limits: tuple[tuple[float, float], ...]
     complement: bool = False
+    #: The outputs that pass or fail by chance, whose limit is on that chance.
+    random: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         check_limit(self.n_outputs, MAX_OUTPUTS, "outputs")
@@ -93,6 +96,8 @@ class Region:
             text = f"between({low}, {high})"
         else:
             text = f"below({high})" if signs == {1.0} else f"above({low})"
+        if self.random:
+            text = f"passes({low})" if self.n_outputs == 1 else f"{text}, by chance {self.random}"
         return "~" * self.complement + text
 
 
@@ -124,3 +129,25 @@ def below(threshold: Any) -> Region:
 def above(threshold: Any) -> Region:
     """Outputs with y >= threshold: a number, or one entry per output."""
     return between(_thresholds(threshold, "The threshold"), math.inf)
+
+
+def passes(probability: float | None = None) -> Region:
+    """An output that is true or false, and must be true.
+
+    Args:
+        probability: for an outcome that is random, the least chance with which it must be true.
+    """
+    if probability is None:
+        return above(0.5)
+    return replace(above(as_level(probability, "probability")), random=(0,))
+
+
+def side_by_side(regions: Sequence[Region]) -> Region:
+    """The outputs of each region in turn, all of which must be good."""
+    if len(regions) > 1 and any(region.complement for region in regions):
+        raise ValueError("A list of regions cannot hold a complement: ~ applies to all outputs.")
+    limits, random = list[tuple[float, float]](), []
+    for region in regions:
+        random += [len(limits) + output for output in region.random]
+        limits += region.limits
+    return Region(tuple(limits), regions[0].complement, tuple(random))

@@ -14,7 +14,7 @@ from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.names import as_names, check_shapes
-from botorch_feasible.problems.regions import Region
+from botorch_feasible.problems.regions import Region, side_by_side
 from botorch_feasible.problems.source import Source
 from botorch_feasible.problems.uncertainty import Uncertainty
 
@@ -24,7 +24,8 @@ class Problem(Immutable):
 
     Args:
         bounds: a dict from name to `(low, high)`, or a `2 x d` tensor.
-        feasible: the good outputs: `below`, `above`, `between`, or the complement of one.
+        feasible: the good outputs: `below`, `above`, `between`, `passes`, the complement of one,
+            or a list of them, for one output after another.
         output_names: one name per output.
         log_scale: names of the design inputs that are modelled, sampled and measured in logs.
         constraint: a cheap function from an `n x d` tensor of designs to n booleans, true where
@@ -37,6 +38,8 @@ class Problem(Immutable):
     output_names: tuple[str, ...]
     constraint: Constraint | None
     uncertainty: Uncertainty | None = None
+    #: Whether a monotone map of an output, and of its limits, leaves the set as it is.
+    scale_free = True
 
     def __init__(
         self,
@@ -48,9 +51,16 @@ class Problem(Immutable):
         constraint: Callable[[Tensor], Any] | None = None,
     ) -> None:
         space = Box.parse(bounds, log_scale)
+        if (
+            isinstance(feasible, list | tuple)
+            and feasible
+            and all(isinstance(r, Region) for r in feasible)
+        ):
+            feasible = side_by_side(feasible)
         if not isinstance(feasible, Region):
             raise TypeError(
-                f"feasible must be a Region, from below, above or between; got {feasible!r}."
+                "feasible must be a Region, from below, above, between or passes, or a list of "
+                f"them; got {feasible!r}."
             )
         self._set(
             space=space,
@@ -204,6 +214,16 @@ class Problem(Immutable):
             other._set(output_names=as_names(None, feasible.n_outputs, "y", "outputs"))
         return other
 
+    def with_alpha(self, alpha: float) -> "QuantileSet":
+        """The quantile set of the same uncertain inputs and limits."""
+        assert self.uncertainty is not None
+        other, uncertainty = (
+            QuantileSet.__new__(QuantileSet),
+            Uncertainty(self.uncertainty.sources, self.space, alpha),
+        )
+        other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty})
+        return other
+
     def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
         uncertainty = Uncertainty(uncertain, self.space, alpha)
         self._set(
@@ -247,14 +267,6 @@ class QuantileSet(Problem):
             raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
         self._add_uncertainty(uncertain, self.alpha)
 
-    def with_alpha(self, alpha: float) -> Self:
-        """The same inputs and limits, with another failure probability."""
-        other = copy.copy(self)
-        other._set(
-            alpha=alpha, uncertainty=Uncertainty(self.uncertainty.sources, self.space, alpha)
-        )
-        return other
-
     @property
     def specification(self) -> str:
         chance = f"with probability at least {100 * (1 - self.alpha):.10g}%"
@@ -271,6 +283,7 @@ class MeanSet(Problem):
     """
 
     uncertainty: Uncertainty
+    scale_free = False
 
     def __init__(self, bounds: Any, uncertain: Any, feasible: Region, **options: Any) -> None:
         super().__init__(bounds, feasible, **options)

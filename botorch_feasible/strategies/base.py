@@ -38,11 +38,15 @@ class Strategy(ABC):
 
     def ask(self, step: Step, q: int) -> Tensor:
         """`q x D` model inputs: what is left of the initial design, then chosen points."""
-        results = int((~step.observations.crashed).sum())
-        enough = enough_results(step.problem, step.n_initial)
-        left = q if results < enough else min(q, max(0, step.n_initial - len(step.taken)))
+        calls, limited = step.observations, step.problem.feasible.limited
+        # Results that are all equal give a model nothing to go by.
+        blind = (
+            calls.measured(limited) < enough_results(step.problem, step.n_initial)
+            or not calls.varied(limited).any()
+        )
+        left = q if blind else min(q, max(0, step.n_initial - len(step.taken)))
         first = fill(step, left)
-        if left < q and results < len(step.observations):
+        if left < q and calls.crashed.any():
             first = torch.cat([first, probe_crashes(step.adding(first), q - left)])
         if len(first) == q:
             return first

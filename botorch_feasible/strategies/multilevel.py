@@ -131,16 +131,23 @@ class _Ladder:
 
     def target(self) -> SetPosterior:
         """The posterior of the last set, whose limits are looser by the last level."""
-        problem, region = self.posterior.problem, self.posterior.problem.feasible
-        limits = list(region.limits)
-        for output, scale in zip(
-            self.posterior.outputs, self.posterior.faces.scales.tolist(), strict=True
-        ):
-            (low, high), slack = limits[output], self.levels[-1] / scale
+        region, slacks = (
+            self.posterior.region,
+            (self.levels[-1] / self.posterior.faces.scales).tolist(),
+        )
+        limits = []
+        for (low, high), slack in zip(region.limits, slacks, strict=True):
             # A complement grows as its box shrinks, which must not vanish.
             slack = -min(slack, 0.499 * (high - low)) if region.complement else slack
-            limits[output] = low - slack, high + slack
-        return self.whole.about(problem.with_feasible(replace(region, limits=tuple(limits))))
+            limits.append((low - slack, high + slack))
+        latent = replace(self.posterior.kriging, scales=())
+        count = len(self.posterior.outputs)  # a crash stays one
+        loosened = self.posterior.problem.with_feasible(
+            replace(region, limits=tuple(limits[:count]))
+        )
+        return self.whole.with_limits(
+            SetPosterior.of(latent.select(range(count)), loosened, self.posterior.seed)
+        )
 
     def _place(self, level: float) -> None:
         """Fills a level's optimistic set; on the way down, the pivot stands for all the nodes."""

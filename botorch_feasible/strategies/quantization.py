@@ -100,7 +100,7 @@ class Quantization(Strategy):
 
     def training(self, problem: Problem, data: Observations) -> tuple[Problem, Observations]:
         """The mean at each design, with the quantizer's error as its noise."""
-        quantizer = Quantizer(problem, data.X.device)
+        quantizer, data = Quantizer(problem, data.X.device), data.complete(problem.feasible.limited)
         groups, means, variances = _by_design(problem, data.X), [], []
         for calls in groups:
             used, outputs = data.X[calls, problem.dim :], data.Y[calls]
@@ -163,7 +163,7 @@ class Quantization(Strategy):
             return False
         streak = -1
         if len(good):
-            outputs = step.observations.Y[good]
+            outputs = step.observations.Y[good].nan_to_num()
             moves = quantizer.means(rows[good], outputs).diff(dim=0).abs()
             still = (moves <= self.tolerance * outputs.std(0, correction=0)).all(-1)
             streak = int(still.flip(0).cumprod(0).sum())

@@ -125,9 +125,9 @@ class Search:
     def _value(self, objective: Objective, candidates: Tensor, busy: Tensor) -> Tensor:
         inputs = self.inputs(candidates)
         values = objective(inputs, busy)
-        if self.posterior.hidden is None:
+        if self.posterior.crashes is None:
             return values
-        latent = ProcessPosterior(self.posterior.hidden.kriging, inputs)
+        latent = ProcessPosterior(self.posterior.crashes, inputs)
         return values + log_cdf(-latent.mean * latent.variance.rsqrt()).sum((-2, -1))
 
     def _usable(self, candidates: Tensor, busy: Tensor) -> Tensor:

@@ -56,10 +56,18 @@ def as_variances(Yvar: Any, Y: Tensor) -> Tensor:
     """Noise variances in the shape of `Y`, from that shape or from one number for all."""
     values = as_float64(Yvar, "Yvar", CPU)
     values = as_outputs(values.expand_as(Y) if values.ndim == 0 else values, "Yvar", *Y.shape)
-    bad = ~(values.isfinite() & (values >= 0)).all(-1) & Y.isfinite().all(-1)
+    bad = (~(values.isfinite() & (values >= 0)) & Y.isfinite()).any(-1)
     if bad.any():
         row = int(bad.nonzero()[0])
         raise ValueError(
             f"Yvar must be finite and not negative; row {row} is {values[row].tolist()}."
         )
     return values
+
+
+def as_values(values: Any, name: str) -> tuple[float, ...]:
+    """One finite number, or a list of them."""
+    numbers = as_float64(values, name, CPU).reshape(-1)
+    if not numbers.isfinite().all():
+        raise ValueError(f"{name} must be finite numbers, got {numbers.tolist()}.")
+    return tuple(numbers.tolist())

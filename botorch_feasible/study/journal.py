@@ -5,6 +5,7 @@ operating system's lock on a file beside the journal, which ends with the proces
 """
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from torch import Tensor
 
-from botorch_feasible.numerics.tensors import as_count
+from botorch_feasible.numerics.tensors import CPU, as_count, as_points
 from botorch_feasible.problems import Problem
 
 Record = dict[str, Any]
@@ -131,6 +133,16 @@ class Journal:
             if header[kind] != names:
                 raise ValueError(_difference(kind, header[kind], names))
         return as_count(header["seed"], "seed", least=0)
+
+
+def vector(record: Record, field: str, width: int, gaps: bool = False) -> Tensor:
+    """A field that holds so many finite numbers; with `gaps`, a null is NaN."""
+    given = record[field]
+    nulls = [value is None for value in given] if gaps and isinstance(given, list) else []
+    values = as_points([v or 0 for v in given] if any(nulls) else given, field, width, CPU)
+    if values.ndim != 1:
+        raise ValueError(f"{field} must be a flat list of {width} numbers.")
+    return values.masked_fill(values.new_tensor(nulls).bool(), math.nan) if any(nulls) else values
 
 
 def _check_version(version: Any) -> None:

@@ -22,23 +22,34 @@ from botorch_feasible.models.calibration import calibration, distrust
 from botorch_feasible.models.crashes import fit_crashes
 from botorch_feasible.models.custom import Fit, check_fit, fit_with
 from botorch_feasible.models.surrogate import working_space
+from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.base import read_for
-from botorch_feasible.posterior.hidden import ConstrainedPosterior
+from botorch_feasible.posterior.hidden import constrained
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, Step, Strategy
 from botorch_feasible.strategies.base import enough_results
 from botorch_feasible.study.journal import Record
+from botorch_feasible.study.screening import without_codes
 from botorch_feasible.study.state import NEVER, State
 from botorch_feasible.study.stopping import Check, stop_reason
 
 
 class _Fitted(NamedTuple):
-    """The `model` of these `calls`, which saw them as `data`; `raw` is before calibration."""
+    """The model of the calls that were `told`.
 
+    Attributes:
+        calls, codes: those calls without their error codes, and the codes.
+        data, suspects: what the model saw, and the numbers of the results that it did not.
+        raw: the model before calibration.
+    """
+
+    told: Observations
     calls: Observations
+    codes: dict[str, list[float]]
     data: Observations
+    suspects: list[int]
     model: Model
     raw: Kriging
     assessment: Assessment
@@ -57,7 +68,10 @@ class Learner:
         surrogate: Surrogate | Fit | None,
         n_initial: int | None,
         device: torch.device | str | None,
+        codes: tuple[float, ...],
+        plateaus: tuple[float, ...],
     ) -> None:
+        self._codes, self._plateaus = codes, plateaus
         self.problem, self.device = problem, as_device(device)
         self.strategy = LookAhead() if strategy is None else strategy
         self.surrogate = Surrogate() if surrogate is None else surrogate
@@ -94,13 +108,16 @@ class Learner:
             used.append(self._fitted(state))
             return used[0].model, used[0].assessment.coarse
 
-        calls, pending = state.observations.to(self.device), state.pending.to(self.device)
+        calls, pending = self._screened(state)[0], state.pending.to(self.device)
         stream, memory = (
             Stream(self.device, self.seed, len(calls), len(pending)),
             copy.deepcopy(state.memory),
         )
         step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
-        rows = self.problem.decode(self.strategy.ask(step, q).detach().cpu())
+        inputs = self.strategy.ask(step, q).detach()
+        if used and used[0].suspects:
+            inputs = torch.cat([self._untested(used[0], step.taken), inputs])[:q]
+        rows = self.problem.decode(inputs.cpu())
         notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
         notes[-1] |= {"memory": memory} if memory or state.memory else {}
         notes[-1] |= self.check_note(state) if used or judged else {}
@@ -114,7 +131,20 @@ class Learner:
         inputs = self.problem.encode(rows).to(self.device)[:, None, : kriging.width]
         law, noise = ProcessPosterior(kriging, inputs), kriging.noise.tolist()
         moments = zip(law.mean[:, 0].tolist(), law.variance[:, 0].tolist(), strict=True)
-        return [{"prediction": {"mean": m, "variance": v, "noise": noise}} for m, v in moments]
+        rest: Record = {"noise": noise}
+        if any(scales := [scale.as_json() for scale in kriging.scales]):
+            rest["scales"] = scales
+        return [{"prediction": {"mean": m, "variance": v, **rest}} for m, v in moments]
+
+    def _untested(self, fitted: _Fitted, taken: Tensor) -> Tensor:
+        """The inputs of the suspects that may be simulated, and are `taken` only once."""
+        inputs, space = fitted.calls.X[fitted.suspects], self.problem.input_space.to(self.device)
+        once = (space.separation(inputs, taken) <= 1).sum(-1) == 1
+        return inputs[once & space.contains(inputs) & self.problem.allowed(inputs)]
+
+    def suspects(self, state: State) -> list[int]:
+        has_results = state.observations.measured(self.problem.feasible.limited)
+        return list(self._fitted(state).suspects) if has_results else []
 
     def model(self, state: State) -> Model:
         return self._fitted(state).model
@@ -123,14 +153,28 @@ class Learner:
     def estimate(
         self, state: State, output: int | str | None = None, reason: str | None = None
     ) -> Estimate:
-        whole = self._fitted(state).assessment
+        fitted = self._fitted(state)
+        whole, remarks = fitted.assessment, []
+        if fitted.codes:
+            each = (
+                f"{', '.join(map('{:g}'.format, own))} in {name}"
+                for name, own in fitted.codes.items()
+            )
+            remarks.append(("Error codes", f"{'; '.join(each)}: read as failed calls"))
+        if fitted.suspects:
+            remarks.append(
+                (
+                    "Suspects",
+                    f"rows {fitted.suspects}, which the other results contradict, are left out",
+                )
+            )
         own = whole if output is None else Assessment(whole.coarse.only(output))
-        return Estimate.of(own, state.observations, self.n_initial, reason)
+        return Estimate.of(own, fitted.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
         """The rough figures, once the initial design is in."""
         calls = state.observations
-        if len(calls) < self.n_initial or (~calls.crashed).sum() < 2:
+        if len(calls) < self.n_initial or calls.measured(self.problem.feasible.limited) < 2:
             return None
         posterior = self._fitted(state).assessment.coarse
         return Check(
@@ -147,37 +191,71 @@ class Learner:
         if (check := self.check(state)) is None:
             return None
         fitted = self._fitted(state)
+        if fitted.suspects and len(self._untested(fitted, fitted.calls.X)):
+            return None
         return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
+
+    def _screened(self, state: State) -> tuple[Observations, dict[str, list[float]]]:
+        if (fitted := self._cached) is not None and fitted.told is state.observations:
+            return fitted.calls, fitted.codes
+        calls = state.observations.to(self.device)
+        return without_codes(calls, self.problem, self._codes, self._plateaus)
 
     @no_autograd
     def _fitted(self, state: State) -> _Fitted:
-        if (fitted := self._cached) is not None and fitted.calls is state.observations:
+        if (fitted := self._cached) is not None and fitted.told is state.observations:
             return fitted
-        calls = state.observations.to(self.device)
-        if (crashed := calls.crashed).all():
-            raise RuntimeError("The study has no result yet: tell it one, or run it.")
-        results = calls.results()
-        problem, data = self.strategy.training(self.problem, results)
-        seed = Stream(CPU, self.seed, len(results), int(crashed.sum())).seed()
-        if isinstance(self.surrogate, Surrogate):
-            model: Model = self.surrogate.fit_to(data, problem, state.start.fits)
-        else:
-            model = fit_with(self.surrogate, data, seed)
+        (calls, codes), limited = self._screened(state), self.problem.feasible.limited
+        if calls.measured(limited) == 0:
+            raise RuntimeError(
+                "The study has no result yet for some output: tell it one, or run it."
+            )
+        seed = Stream(CPU, self.seed, len(calls), int(calls.crashed.sum())).seed()
+        problem, data, model, suspects = self._fit(calls, state.start.fits, seed)
         raw = read_for(model, problem)
-        batch = (len(calls) - state.start.calls) * len(data) // len(calls)
-        factors = calibration(raw, data, batch)
-        if len(results) < enough_results(self.problem, self.n_initial):
+        factors = calibration(raw, data, (len(calls) - state.start.calls) * len(data) // len(calls))
+        few = calls.measured(limited) < enough_results(self.problem, self.n_initial)
+        if few or not data.varied(limited).any():
             factors = distrust(raw, problem, factors)
         if isinstance(self.surrogate, Surrogate):
             cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
         posterior = SetPosterior.of(raw.scaled(factors, data.has_known_noise), problem, seed)
         # If a whole initial design crashed, the simulator was broken, not the designs.
-        first = int((~crashed).nonzero()[0])
-        start = first * (first >= self.n_initial)
-        if hidden := fit_crashes(calls.X[start:, : raw.width], crashed[start:], problem):
-            posterior = ConstrainedPosterior(posterior, hidden.kriging)
-        self._cached = fitted = _Fitted(state.observations, data, model, raw, Assessment(posterior))
+        ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
+        first = int(ran.crashed.int().argmin())
+        ran = ran[first * (first >= self.n_initial) :]
+        if crashes := fit_crashes(ran.X[:, : raw.width], ran.crashed, problem):
+            posterior = constrained(posterior, crashes.kriging)
+        fitted = _Fitted(
+            state.observations, calls, codes, data, suspects, model, raw, Assessment(posterior)
+        )
+        self._cached = fitted
         return fitted
+
+    def _fit(
+        self, calls: Observations, starts: Starts, seed: int
+    ) -> tuple[Problem, Observations, Model, list[int]]:
+        """The problem that the model speaks of, the data that it saw, itself, and the suspects."""
+        region, surrogate = self.problem.feasible, self.surrogate
+        problem, data = self.strategy.training(self.problem, calls.results(bool(region.random)))
+        if not isinstance(surrogate, Surrogate):
+            data = data.complete(region.limited)
+            return problem, data, fit_with(surrogate, data, seed), []
+        if problem is not self.problem:
+            return problem, data, surrogate.fit_to(data, problem, starts), []
+
+        def fit(rows: Observations, starts: Starts) -> ProcessModel:
+            return surrogate.fit_to(
+                rows.results(bool(region.random)), problem, starts, self._plateaus
+            )
+
+        model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
+        return (
+            problem,
+            data[~torch.isin(data.number, data.number.new_tensor(suspects))],
+            model,
+            suspects,
+        )
 
 
 def _digest(parts: list[Any]) -> str:

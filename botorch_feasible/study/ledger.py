@@ -13,23 +13,22 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_points, no_autograd
+from botorch_feasible.numerics.tensors import CPU, as_count, no_autograd
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.study.interrupts import uninterrupted
-from botorch_feasible.study.journal import VERSION, Journal, Record
+from botorch_feasible.study.journal import VERSION, Journal, Record, vector
 from botorch_feasible.study.notes import Notes, take_in_version_1
+from botorch_feasible.study.predictions import Prediction
 from botorch_feasible.study.state import State
 from botorch_feasible.study.stopping import Check
 
-_MOMENTS = "mean", "variance", "noise"
-
 
 class _Asked(NamedTuple):
-    """A pending row, its model inputs, and the `3 x p` mean, variance and noise foreseen there."""
+    """A pending row, its model inputs, and what was foreseen there."""
 
     row: Tensor
     inputs: Tensor
-    prediction: Tensor
+    prediction: Prediction | None
 
 
 class Ledger:
@@ -48,6 +47,7 @@ class Ledger:
         self._observations: Observations | None = None
         self._notes = Notes(settings)
         self.failures: dict[int, str] = {}
+        self.retracted: set[int] = set()
         if journal is None:
             self._notes.written_under = self._current
         else:
@@ -68,6 +68,10 @@ class Ledger:
         return self._table([told[0] for told in self._told], len(self._problem.row_names))
 
     @property
+    def outputs(self) -> Tensor:
+        return self._table([told[2] for told in self._told], len(self._blank))
+
+    @property
     def pending(self) -> Tensor:
         return self._table([asked.row for asked in self._asked], len(self._problem.row_names))
 
@@ -81,14 +85,25 @@ class Ledger:
         with self.lock:
             calls, width = len(self), self._problem.input_space.dim
             if self._observations is None or len(self._observations) < calls:
-                widths = enumerate([width] + 4 * [len(self._blank)], start=1)
-                tables = (self._table([told[i] for told in self._told], w) for i, w in widths)
-                self._observations = Observations(*tables)
+                self._observations = self._gathered()
             pending = self._table([asked.inputs for asked in self._asked], width)
             checks = tuple(check for check in self.checks if check.calls < calls)
             return State(
                 self._observations, pending, self._notes.start(calls), checks, self._notes.memory
             )
+
+    def _gathered(self) -> Observations:
+        widths = enumerate([self._problem.input_space.dim] + 4 * [len(self._blank)], start=1)
+        X, Y, Yvar, mean, variance = (
+            self._table([told[i] for told in self._told], w) for i, w in widths
+        )
+        number = torch.arange(len(self), device=CPU)
+        crashed, retracted = (
+            torch.isin(number, number.new_tensor(list(rows)))
+            for rows in (self.failures, self.retracted)
+        )
+        Y = Y.masked_fill(retracted[:, None], math.nan)
+        return Observations(X, Y, Yvar, mean, variance, crashed & ~retracted, number)
 
     @contextmanager
     def writing(self, seed: int) -> Iterator[None]:
@@ -108,16 +123,28 @@ class Ledger:
         rows = zip(X.tolist(), notes, strict=True)
         self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
 
-    def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None) -> None:
-        """Add results. A NaN or an infinity in any output fails the whole call."""
+    def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None, masked: Any = None) -> None:
+        """Add results. A row without a number is a failed call, unless some of it is `masked`."""
         records = []
         for i, (x, y) in enumerate(zip(X.tolist(), Y.tolist(), strict=True)):
-            if all(map(math.isfinite, y)):
-                noise = {} if Yvar is None else {"yvar": Yvar[i].tolist()}
-                records.append({"event": "result", "x": x, "y": y, **noise})
-            else:
+            if not (any(map(math.isfinite, y)) or (masked is not None and masked[i].any())):
                 records.append({"event": "failure", "x": x, "message": f"The result was {y}."})
+                continue
+            record = {"event": "result", "x": x, "y": [v if math.isfinite(v) else None for v in y]}
+            if Yvar is not None:
+                record["yvar"] = Yvar[i].where(Y[i].isfinite(), 0.0).tolist()
+            if infinite := [j for j, value in enumerate(y) if math.isinf(value)]:
+                record["infinite"] = infinite
+            records.append(record)
         self._commit(records)
+
+    def retract(self, index: int) -> None:
+        self._commit([{"event": "retract", "index": self._checked(index)}])
+
+    def _checked(self, index: Any) -> int:
+        if as_count(index, "index", least=0) >= len(self):
+            raise ValueError(f"index must be that of one of the {len(self)} calls, got {index}.")
+        return int(index)
 
     def fail(self, x: Tensor, message: str) -> None:
         self._commit([{"event": "failure", "x": x.tolist(), "message": message}])
@@ -146,7 +173,7 @@ class Ledger:
         if not isinstance(record, dict):
             raise TypeError("an event must be a JSON object.")
         event, notes = record["event"], self._notes
-        if event not in ("ask", "result", "failure", "cancel", "stop", "settings"):
+        if event not in ("ask", "result", "failure", "cancel", "stop", "settings", "retract"):
             raise ValueError(f"the event {event!r} is unknown.")
         if event == "settings":
             notes.written_under = {name: record.get(name) for name in self._current}
@@ -157,26 +184,40 @@ class Ledger:
             self._observations = None
         else:
             notes.apply(record, len(self))
-        if event == "stop":
+        if event == "retract":
+            self.retracted.add(self._checked(record["index"]))
+            self._observations = None
+        if event in ("stop", "retract"):
             return
-        x, blank = _vector(record, "x", len(self._problem.row_names)), self._blank
-        inputs, unforeseen = self._problem.encode(x), blank.expand(3, -1)
+        x, blank = vector(record, "x", len(self._problem.row_names)), self._blank
+        inputs = self._problem.encode(x)
         if event == "ask":
             law = record.get("prediction") if notes.holds("model") else None
-            moments = [_vector(law, name, len(blank)) for name in _MOMENTS] if law else None
-            self._asked.append(_Asked(x, inputs, torch.stack(moments) if moments else unforeseen))
+            self._asked.append(
+                _Asked(x, inputs, Prediction.parse(law, len(blank)) if law else None)
+            )
             return
         asked = self._take(self._asked, inputs, version)
-        mean, variance, noise = unforeseen if asked is None else asked.prediction
         if event == "failure":
             self.failures[len(self)] = str(record["message"])
             self._told.append((x, inputs, blank, blank, blank, blank))
         elif event == "result":
-            y = _vector(record, "y", len(blank))
-            yvar = _vector(record, "yvar", len(y)) if "yvar" in record else blank
+            y = vector(record, "y", len(blank), gaps=True)
+            yvar = vector(record, "yvar", len(y)) if "yvar" in record else blank
             if (yvar < 0).any():
                 raise ValueError("yvar must not be negative.")
-            self._told.append((x, inputs, y, yvar, mean, variance + yvar.where(yvar > 0, noise)))
+            # In a row that the user brings, a gap only says that the output was not measured.
+            gaps = y.isnan().nonzero()[:, 0].tolist() if asked else record.get("infinite", [])
+            if lacking := [
+                self._problem.output_names[j] for j in self._problem.feasible.limited if j in gaps
+            ]:
+                self.failures[len(self)] = f"The result had no number for {', '.join(lacking)}."
+            foreseen = (
+                asked.prediction.seen_from(y, yvar)
+                if asked and asked.prediction
+                else (blank, blank)
+            )
+            self._told.append((x, inputs, y, yvar, *foreseen))
 
     def _take(self, asked: list[_Asked], inputs: Tensor, version: int) -> _Asked | None:
         """Removes the nearest of the pending rows that rounds to these inputs, if any does."""
@@ -190,10 +231,3 @@ class Ledger:
 
     def _table(self, rows: list[Tensor], width: int) -> Tensor:
         return torch.stack(rows) if rows else self._blank.new_empty(0, width)
-
-
-def _vector(record: Record, field: str, width: int) -> Tensor:
-    vector = as_points(record[field], field, width, CPU)
-    if vector.ndim != 1:
-        raise ValueError(f"{field} must be a flat list of {width} numbers.")
-    return vector

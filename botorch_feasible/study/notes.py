@@ -49,7 +49,7 @@ def take_in_version_1(memory: Record, notes: Notes, told: list[tuple[Tensor, ...
     notes.written_under |= notes.settings
     notes.apply({"memory": memory["strategy"], "fits": {}}, len(told))
     notes.checks = {n: Check(n, math.nan, error, evidence) for n, error, evidence in memory["stop"]}
-    results = [i for i, (_, _, y, *_) in enumerate(told) if y.isfinite().all()]
+    results = [i for i, (_, _, y, *_) in enumerate(told) if y.isfinite().any()]
     for i, squares in zip(results[::-1], memory["surprises"][::-1], strict=False):
         # Any prediction that misses by as many deviations will do.
         y = told[i][2]

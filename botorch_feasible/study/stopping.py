@@ -37,13 +37,14 @@ def stop_reason(
     blind = now.volume == 0 or now.volume > 1 - _SLIVER
     if blind and len(data) < max(_BLIND_LEAST, _BLIND_PER_INPUT * inputs):
         return None
+    # Outputs that never varied say nothing of how they might.
+    if not data.varied(outputs).any():
+        return None
     errors = data.prediction_errors[-_CONFIRMING:, outputs].abs().clamp(max=WILDEST)
     miss = max(errors[errors > _PLAUSIBLE].tolist(), default=1.0)
     span = _over(checks, _EMPTY_PER_INPUT * (inputs + 1))
     if span and miss == 1 and all(check.evidence > SURELY_EMPTY for check in span):
-        # Outputs that never varied say nothing of how they might.
-        varied = (data.Y[0] != data.Y)[:, outputs].any()
-        return "empty" if varied and assessment.sample.volume == 0 else None
+        return "empty" if assessment.sample.volume == 0 else None
     span = _over(checks, _CONFIRMING)
     if span and all(check.error < tolerance for check in span):
         # After a miss, the error must be small enough to survive one of that size.

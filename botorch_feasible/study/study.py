@@ -29,6 +29,7 @@ from botorch_feasible.study.inputs import (
     MAX_CALLS,
     as_outputs,
     as_size,
+    as_values,
     as_variances,
     check_simulator,
 )
@@ -57,6 +58,8 @@ class Study:
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
         device: where the model is fitted and points are chosen.
         path: the journal, which keeps every ask and result. An existing one is resumed.
+        codes, plateaus: values that are error codes, and values that are true results, for when
+            the study's own reading of them is wrong.
     """
 
     _stop: tuple[str | None, int] = None, 0  # why the last run ended, and with how many results
@@ -71,6 +74,8 @@ class Study:
         seed: int | None = None,
         device: torch.device | str | None = None,
         path: str | os.PathLike[str] | None = None,
+        codes: Any = (),
+        plateaus: Any = (),
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
@@ -79,7 +84,11 @@ class Study:
             )
         self.problem = problem
         self._journal = journal = None if path is None else Journal(path, problem)
-        self._learner = learner = Learner(problem, strategy, surrogate, n_initial, device)
+        codes, plateaus = as_values(codes, "codes"), as_values(plateaus, "plateaus")
+        if both := set(codes) & set(plateaus):
+            raise ValueError(f"codes and plateaus must differ, but both have {sorted(both)}.")
+        learner = Learner(problem, strategy, surrogate, n_initial, device, codes, plateaus)
+        self._learner = learner
         self._ledger = Ledger(problem, journal, {} if journal is None else learner.settings())
         if seed is None and journal is not None:
             seed = journal.seed
@@ -96,8 +105,8 @@ class Study:
 
     @property
     def Y(self) -> Tensor:
-        """Their `n x p` outputs; a failed call's are all NaN."""
-        return self._ledger.state.observations.Y.clone()
+        """Their `n x p` outputs, NaN where a call gave no number."""
+        return self._ledger.outputs
 
     @property
     def pending(self) -> Tensor:
@@ -108,6 +117,16 @@ class Study:
     def failures(self) -> dict[int, str]:
         """The message of each failed call, by its index in `X`."""
         return dict(self._ledger.failures)
+
+    @property
+    def suspects(self) -> list[int]:
+        """The indices in `X` of results that the others contradict, which the model leaves out."""
+        return self._learner.suspects(self._ledger.state)
+
+    @property
+    def retracted(self) -> list[int]:
+        """The indices in `X` of the calls that were taken back."""
+        return sorted(self._ledger.retracted)
 
     @property
     def model(self) -> Model:
@@ -140,21 +159,34 @@ class Study:
         Args:
             X: `n x width` rows, or one row. Each clears its pending row, even if it was rounded
                 to 5 significant digits.
-            Y: `n x p` outputs, or n for one output. A NaN or an infinity marks a failed call.
+            Y: `n x p` outputs, or n for one output. A NaN or an infinity in an output with a
+                limit marks a failed call; but in a row that was not asked for, a NaN beside other
+                numbers, or a masked value, marks an output that was not measured.
             Yvar: known noise variances, in the shape of `Y` or as one number.
         """
         X = self.problem.check_rows(X)
-        Y = as_outputs(Y, "Y", len(X), self.problem.n_outputs)
+        given, Y = Y, as_outputs(Y, "Y", len(X), self.problem.n_outputs)
+        masked = (
+            None
+            if isinstance(given, Tensor)
+            else np.ma.getmaskarray(np.ma.asarray(given)).reshape(Y.shape)
+        )
         Yvar = None if Yvar is None else as_variances(Yvar, Y)
         with self._writing():
             self._check_room("X", len(X))
-            self._ledger.tell(X, Y, Yvar)
+            self._ledger.tell(X, Y, Yvar, masked)
 
     def cancel(self, X: Any) -> None:
         """Withdraw pending rows that will not be simulated."""
         X = self.problem.check_rows(X)
         with self._writing():
             self._ledger.cancel(X)
+
+    def retract(self, index: int) -> None:
+        """Take back the call of this index in `X`. It keeps its row, and is used no more."""
+        with self._writing():
+            self._ledger.retract(index)
+            self._stop = None, 0
 
     def run(
         self,

@@ -14,8 +14,9 @@ from botorch_feasible.inference.kernels.standard import KERNELS
 from botorch_feasible.models import Surrogate
 from botorch_feasible.models.coregional import by_output, lmc_kernel
 from botorch_feasible.models.icm import left_out_loss
-from botorch_feasible.models.likelihood import Hypothesis, Likelihood, Targets
+from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.models.lmc import Spherical
+from botorch_feasible.models.targets import Targets
 from botorch_feasible.numerics.linalg import leave_one_out
 from botorch_feasible.problems import Box
 from tests.models.samples import columns, design, normal, ripple, wave
@@ -61,13 +62,18 @@ def test_a_kernel_is_a_correlation_and_splits_where_it_says(kernel, seed):
 
 def targets_of(outputs=1, known=None):
     blank = torch.full_like(KNOWN, math.nan)
-    return Targets(X, torch.ones_like(Y[:, :1]), Y[:, :outputs], blank if known is None else known)
+    return Targets.exact(
+        X, torch.ones_like(Y[:, :1]), Y[:, :outputs], blank if known is None else known
+    )
 
 
 def assert_gradient(likelihood, theta):
     """Against central differences."""
     steps = 1e-6 * torch.eye(len(theta), dtype=theta.dtype)
-    expected = [likelihood.solve(theta + h).loss - likelihood.solve(theta - h).loss for h in steps]
+    expected = [
+        likelihood.solve((theta + h).tolist()).loss - likelihood.solve((theta - h).tolist()).loss
+        for h in steps
+    ]
     gradient = likelihood.loss_and_gradient(theta[None], [0])[1][0]
     assert_close(gradient, torch.stack(expected) / 2e-6, rtol=1e-3, atol=1e-3)
 
@@ -77,23 +83,25 @@ def assert_gradient(likelihood, theta):
 @pytest.mark.parametrize(("outputs", "known"), [(1, None), (2, None), (1, KNOWN)])
 def test_the_gradient_is_that_of_the_loss(kernel, restricted, noisy, outputs, known):
     likelihood = Likelihood([targets_of(outputs, known)], [Hypothesis(kernel, noisy)], restricted)
-    assert_gradient(likelihood, parameters(len(kernel.parameters) + 2))
+    assert_gradient(likelihood, parameters(len(kernel.parameters) + 3))
 
 
 @pytest.mark.parametrize("block", [2**17, 64], ids=["whole", "in blocks"])
 def test_a_batch_is_each_of_its_hypotheses_alone(block, monkeypatch):
     hypotheses = [Hypothesis(kernel, noisy) for kernel in EVERY[::3] for noisy in (False, True)]
     targets = [targets_of()._replace(values=Y[:, i % 2, None]) for i in range(len(hypotheses))]
-    thetas = [parameters(len(h.kernel.parameters) + 2, i) for i, h in enumerate(hypotheses)]
+    thetas = [parameters(len(h.kernel.parameters) + 3, i) for i, h in enumerate(hypotheses)]
     alone = [
         Likelihood([t], [h], True).loss_and_gradient(theta[None], [0])
         for t, h, theta in zip(targets, hypotheses, thetas, strict=True)
     ]
     monkeypatch.setattr("botorch_feasible.models.likelihood.block_size", lambda device: block)
     batch = Likelihood(targets, hypotheses, True)
-    losses, gradients = batch.loss_and_gradient(batch._padded(thetas), list(range(len(thetas))))
+    losses, gradients = batch.loss_and_gradient(
+        batch.padded([t.tolist() for t in thetas]), list(range(len(thetas)))
+    )
     assert_close(losses, torch.cat([loss for loss, _ in alone]))
-    assert_close(gradients, batch._padded([gradient[0] for _, gradient in alone]))
+    assert_close(gradients, batch.padded([gradient[0].tolist() for _, gradient in alone]))
 
 
 def definition(covariance, targets, restricted):
@@ -114,8 +122,10 @@ def definition(covariance, targets, restricted):
 @pytest.mark.parametrize(("outputs", "known"), [(1, None), (2, None), (1, KNOWN)])
 def test_the_loss_is_the_dense_one_at_the_best_covariance(restricted, outputs, known):
     targets, hypothesis = Y[:, :outputs], Hypothesis(KERNELS["matern52"]((3,)), noisy=True)
-    theta = parameters(5)
-    solution = Likelihood([targets_of(outputs, known)], [hypothesis], restricted).solve(theta)
+    theta = parameters(6)
+    solution = Likelihood([targets_of(outputs, known)], [hypothesis], restricted).solve(
+        theta.tolist()
+    )
     noise = theta[3].exp().expand(len(X))
     if known is not None:
         noise = torch.where(known.isnan(), noise, known / theta[4].exp())
@@ -138,14 +148,14 @@ def test_the_lmc_loss_is_the_dense_one(restricted):
         covariance = covariance + torch.kron(kernel(own[:3], X, X), B)
     space, identity = Box.parse(dict.fromkeys("abc", (-0.5, 0.5))), torch.eye(2).double()
     features, trend = by_output(space, 2, X), identity.repeat(len(X), 1)
-    flat = Targets(features, trend, Y.reshape(-1, 1), noise.flatten())
+    flat = Targets.exact(features, trend, Y.reshape(-1, 1), noise.flatten())
     hypothesis = Hypothesis(lmc_kernel(kernels, [Spherical(-1, identity)] * 2))
     likelihood, theta = (
         Likelihood([flat], [hypothesis], restricted),
-        torch.cat([theta, 0 * theta[:2]]),
+        torch.cat([theta, 0 * theta[:3]]),
     )
     assert_gradient(likelihood, theta)
-    loss = likelihood.solve(theta).loss
+    loss = likelihood.solve(theta.tolist()).loss
     assert_close(loss, definition(covariance, Y, restricted))
 
 

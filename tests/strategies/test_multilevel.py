@@ -26,7 +26,7 @@ def step_of(problem, function=simulate, n=40, **memory):
     """A step whose model knows the simulator well."""
     X = problem.decode(problem.input_space.from_unit(Stream(CPU, 0).sobol(n, 3)))
     Y = function(problem, X).reshape(n, -1)
-    model = Surrogate(kernels="rbf", outputs="independent").fit(X, Y, problem=problem)
+    model = Surrogate(kernels="rbf", outputs="independent", warp=False).fit(X, Y, problem=problem)
     fit, calls = (model, SetPosterior.of(model, problem)), Observations.of(X, Y)
     return Step(problem, calls, X[:0], n, 0, Stream(CPU, 0), memory, lambda: fit)
 

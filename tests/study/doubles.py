@@ -34,7 +34,7 @@ def distinct(X):
 class RandomLearner:
     """Proposes uniform designs, and remembers how many. It never stops a run."""
 
-    def __init__(self, problem, strategy, surrogate, n_initial, device):
+    def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus):
         self.problem, self.n_initial = problem, n_initial or 4
 
     def settings(self):

@@ -10,7 +10,7 @@ from botorch_feasible.problems import FeasibleSet, below
 from botorch_feasible.study import Study
 from botorch_feasible.study.inputs import MAX_BATCH, MAX_CALLS
 from botorch_feasible.study.ledger import Ledger
-from tests.study.doubles import one_output, outputs, two_outputs
+from tests.study.doubles import BOUNDS, one_output, outputs, two_outputs
 
 pytestmark = pytest.mark.usefixtures("random_learner")
 
@@ -69,13 +69,63 @@ def test_no_tensor_is_shared_with_the_caller():
     assert torch.equal(study.Y, outputs(kept[:1]))
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, None])
-def test_one_bad_output_fails_the_whole_call(bad):
-    study = Study(two_outputs())
-    study.tell([[0, 100], [1, 200]], [[1, 2], [3, bad]], [[0.1, 0.2], [math.nan, math.nan]])
-    assert study.Y[0].tolist() == [1, 2]
-    assert study.Y[1].isnan().all()
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, None, np.ma.masked])
+def test_a_gap_in_an_asked_row_is_a_failure_that_keeps_the_other_outputs(bad, path):
+    study = Study(two_outputs(), path=path)
+    study.tell(
+        study.ask(2),
+        np.ma.array([[1, 2], [3, 0]], mask=[[0, 0], [0, 1]])
+        if bad is np.ma.masked
+        else [[1, 2], [3, bad]],
+        [[0.1, 0.2], [0.1, math.nan]],
+    )
+    for view in (study, Study(two_outputs(), path=path)):
+        assert view.Y.nan_to_num(-1).tolist() == [[1, 2], [3, -1]]
+        assert view.failures == {1: "The result had no number for y2."}
+
+
+@pytest.mark.parametrize(
+    ("y", "failed"),
+    [
+        ([3, math.nan], False),
+        ([3, math.inf], True),
+        ([math.nan, math.nan], True),
+        (np.ma.masked_equal([3, -999], -999), False),
+        (np.ma.masked_equal([-999, -999], -999), False),
+    ],
+)
+def test_a_gap_in_a_row_that_the_user_brings_was_not_measured(y, failed, path):
+    Study(two_outputs(), path=path).tell([0, 100], y)
+    study = Study(two_outputs(), path=path)
+    assert study.Y[0, 1].isnan()
+    assert bool(study.failures) == failed
+
+
+def test_a_gap_in_an_output_without_a_limit_is_no_failure():
+    study = Study(FeasibleSet(BOUNDS, below([0.5, math.inf])))
+    study.run(lambda x: [1.0, math.nan], 3, progress=False)
+    assert (study.failures, study.Y[:, 0].tolist()) == ({}, [1, 1, 1])
+
+
+@pytest.mark.parametrize("result", [np.ma.masked, np.ma.masked_all(1), [np.ma.masked_all(1)]])
+def test_a_masked_result_of_the_simulator_is_a_failed_call(result):
+    study = Study(one_output())
+    study.tell([0, 200], 1)
+    study.run(lambda x: result, 2, progress=False)
     assert list(study.failures) == [1]
+    assert study.Y[1].isnan()
+
+
+def test_a_retracted_call_keeps_its_index_and_is_used_no_more(path):
+    study = Study(one_output(), path=path)
+    study.tell([[0, 100], [1, 200], [0, 300]], [1, math.nan, 3])
+    study.retract(0)
+    study.retract(1)
+    for view in (study, Study(one_output(), path=path)):
+        seen = view.estimate().data
+        assert (view.retracted, len(view.X), view.Y[0]) == ([0, 1], 3, 1)
+        assert seen.Y.nan_to_num(-1).flatten().tolist() == [-1, -1, 3]
+        assert not seen.crashed.any()
 
 
 def test_known_noise_reaches_the_learner_and_is_nan_elsewhere():
@@ -102,6 +152,8 @@ def test_known_noise_reaches_the_learner_and_is_nan_elsewhere():
         (lambda s, X: s.tell(X, [1, 2], [math.nan, 1]), "Yvar must .*row 0"),
         (lambda s, X: s.tell(X, [1, 2], [1, 1, 1]), "Yvar must have shape"),
         (lambda s, X: s.tell(X[[0] * MAX_CALLS], [1] * MAX_CALLS), "limit is 10,000"),
+        (lambda s, X: s.retract(1), "one of the 1 calls"),
+        (lambda s, X: s.retract(-1), "index must be at least 0"),
         (lambda s, X: s.cancel(X[[0, 0]]), "row 1 is not pending"),
         (lambda s, X: s.run("solver", 5), "simulator must be callable"),
         (lambda s, X: s.run(sum, 0), "max_calls must be at least 1"),

@@ -89,7 +89,7 @@ def test_failed_calls_keep_their_messages_and_the_run_goes_on(path):
 
     Study(two_outputs(), path=path).run(simulator, 5, progress=False)
     study = Study(two_outputs(), path=path)
-    assert study.Y.isnan().sum(-1).tolist() == [0, 2, 2, 2, 0]
+    assert study.Y.isnan().sum(-1).tolist() == [0, 2, 2, 1, 0]
     assert study.failures[1].endswith("ValueError: bad mesh\nat node 7")
     assert "nan" in study.failures[2]
     assert "inf" in study.failures[3]

@@ -13,7 +13,7 @@ from gpytorch.models import ExactGP
 from torch import Tensor
 
 from botorch_feasible.inference.kernels import Kernel
-from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.inference.kriging import Kriging, side_by_side
 from botorch_feasible.inference.model import ProcessModel
 from botorch_feasible.inference.process import Prior, Process
 from botorch_feasible.inference.stock.features import Features, Tasks, first_input
@@ -49,10 +49,7 @@ def _read_list(model: ModelList) -> Kriging:
     widths = sorted({part.width for part in parts})
     if len(widths) != 1:
         refuse(model, f"its models must have the same number of inputs, but have {widths}")
-    processes = [process for part in parts for process in part.processes]
-    mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))
-    plain, noisy = all(part.mixing is None for part in parts), any(part.noisy for part in parts)
-    return Kriging(processes, None if plain else mixing, widths[0], noisy)
+    return side_by_side(parts)
 
 
 def _prior(

@@ -1,0 +1,81 @@
+"""Expectation propagation (Minka, 2001): a Gaussian *site* stands for each interval.
+
+A site is a made-up result with a noise of its own. It gives the latent value the mean and the
+variance that the interval gives it, when all the other results are known: the *cavity*. At the
+fixed point, the evidence has the gradient of the sites' Gaussian likelihood.
+"""
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.numerics.linalg import add_diagonal
+from botorch_feasible.numerics.normal import FAR, log_density, log_normal_mass
+
+# The variance by which an interval's ends are blurred, standardised: less converges slowly.
+BLUR = 1e-7
+# The most sweeps, the share of each that is taken, and the move of a cavity that ends them.
+_SWEEPS, _DAMPING, _SETTLED = 40, 0.7, 0.03
+# A site removes at least this share of its cavity's variance, which keeps that one's digits.
+_LEAST = 1e-6
+# Narrower than this, in standard deviations, an interval holds a uniform law.
+_NARROW = 1e-2
+
+
+def propagate(
+    matrix: Tensor, variance: Tensor, ends: Tensor, inexact: Tensor, values: Tensor, noise: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`B x n` sites, as values and noise variances, and the means and variances of the cavities.
+
+    Args:
+        matrix, variance: the `B x n x n` correlations of the results, and their `B x 1` scale.
+        ends, inexact: `B x n x 2`, and the `B x n` rows that they speak of.
+        values, noise: the sites to start from; an exact result and 0 elsewhere.
+    """
+    before = None
+    for sweep in range(_SWEEPS + 1):
+        mean, spread = _cavities(matrix, variance, values, noise)
+        sd = (spread + BLUR).sqrt()
+        moved = 1.0 if before is None else ((mean - before[0]).abs() + (sd - before[1]).abs()) / sd
+        if sweep == _SWEEPS or not ((moved * inexact) > _SETTLED).any():
+            break
+        before = mean, sd
+        shift, share = _truncated(*_scores(ends, mean, sd))
+        wanted = sd.square() / share - spread
+        precision = torch.lerp(1 / noise, 1 / wanted, _DAMPING)
+        pull = torch.lerp(values / noise, (mean + sd * shift / share) / wanted, _DAMPING)
+        taken = inexact & (pull / precision).isfinite()
+        values, noise = (pull / precision).where(taken, values), (1 / precision).where(taken, noise)
+    return values, noise, mean, spread
+
+
+def log_chance(ends: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    """Of each interval, under its cavity."""
+    return log_normal_mass(*_scores(ends, mean, (variance + BLUR).sqrt()))
+
+
+def _scores(ends: Tensor, mean: Tensor, sd: Tensor) -> tuple[Tensor, ...]:
+    return ((ends - mean[..., None]) / sd[..., None]).clamp(-FAR, FAR).unbind(-1)
+
+
+def _cavities(
+    matrix: Tensor, variance: Tensor, values: Tensor, noise: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Left-out laws of the latent values, with the constant mean unknown."""
+    factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, noise / variance))
+    inverse = torch.cholesky_inverse(factor.where(failed[:, None, None] == 0, torch.nan))
+    ones = inverse.sum(-1)
+    shares = ones / ones.sum(-1, keepdim=True)
+    precision = inverse.diagonal(dim1=1, dim2=2) - ones * shares
+    pull = (inverse * values[:, None]).sum(-1) - ones * (shares * values).sum(-1, keepdim=True)
+    return values - pull / precision, (variance / precision - noise).clamp_min(1e-4 * BLUR)
+
+
+def _truncated(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of a standard normal law between these ends, and the share of variance removed."""
+    log_mass, narrow = log_normal_mass(low, high), high - low < _NARROW
+    at_low, at_high = ((log_density(end) - log_mass).exp() for end in (low, high))
+    shift = torch.where(narrow, (low + high) / 2, at_low - at_high)
+    share = torch.where(
+        narrow, 1 - (high - low).square() / 12, shift.square() - low * at_low + high * at_high
+    )
+    return shift, share.clamp(_LEAST, 1 - 1e-12)

@@ -1,0 +1,112 @@
+"""What an output's numbers show by themselves: plateaus, rounding, and error codes.
+
+A smooth output takes no value twice at unrelated designs, and no round value at all.
+"""
+
+import math
+from collections.abc import Collection
+
+from torch import Tensor
+
+from botorch_feasible.inference.scale import IDENTITY, Scale
+
+# Rounding to less than this share of the range is left to the nugget.
+_FINEST = 1e-4
+# A multiple of a step is within this share of it; and so many distinct results must be one.
+_ON_GRID, _GRID_EVIDENCE = 1e-5, 4
+# A code has at most so many significant digits, unless they are all nines.
+_ROUND = 3
+# It lies so many ranges beyond the other results...
+_FAR = 10.0
+# ...and, in logarithms, so many times as far from them as they are from their median.
+_FAR_IN_LOGS = 3.0
+# Where it violates a limit, a value that repeats is a code already when the gap to the others is
+# so many times the span of the nearest few: a mistake there takes nothing from the set.
+_DETACHED, _NEAREST = 3.0, 6
+
+
+def read(
+    unit: Tensor, y: Tensor, limits: tuple[float, float], plateaus: Collection[float]
+) -> Scale:
+    """The plateaus and the rounding of n results, NaN if not measured, at `n x d` unit inputs."""
+    unit, y = unit[~y.isnan()], y[~y.isnan()]
+    distinct, (low, high) = y.unique().tolist(), limits
+    if len(distinct) < 2:
+        return IDENTITY
+    least, most = distinct[0], distinct[-1]
+    flat = [v in plateaus or _repeats(unit[y == v]) for v in (least, most)]
+    if len(distinct) == 2 and (low <= least <= high) != (low <= most <= high):
+        one_sided = math.isinf(low) or math.isinf(high)
+        if all(flat) or (one_sided and (any(flat) or {least, most} == {0, 1})):
+            return Scale(floor=least, ceiling=most, step=most - least, origin=least)
+    # Where a limit lies beyond a plateau, all that matters is whether the plateau holds everywhere.
+    floor = least if flat[0] and high >= least else -math.inf
+    ceiling = most if flat[1] and low <= most else math.inf
+    step = _step(y) if not all(_step(column) for column in unit.T) else 0.0
+    return Scale(floor=floor, ceiling=ceiling, step=step, origin=least if step else 0.0)
+
+
+def _repeats(unit: Tensor) -> bool:
+    """Whether equal results here are a plateau, rather than a symmetry or an idle input."""
+    inner = unit[((unit > 1e-9) & (unit < 1 - 1e-9)).all(-1)]
+    return bool((inner[:8, None] != unit).all(-1).any())
+
+
+def _step(values: Tensor) -> float:
+    """The step of a coarse grid that holds all the values, or 0 if there is none."""
+    distinct = values.unique()
+    if len(distinct) < _GRID_EVIDENCE:
+        return 0.0
+    offsets, least = distinct - distinct[0], float(distinct.diff().min())
+    # The least gap is a whole number of steps.
+    for parts in range(1, min(64, int(least / (_FINEST * float(offsets[-1])))) + 1):
+        cells = offsets * (parts / least)
+        if (cells - cells.round()).abs().max() < _ON_GRID:
+            return float(offsets[-1] / cells[-1].round())
+    return 0.0
+
+
+def find_codes(
+    unit: Tensor, y: Tensor, limits: tuple[float, float], plateaus: Collection[float]
+) -> list[float]:
+    """The extreme values that are detached from the other results, and so are no measurements."""
+    unit, y = unit[~y.isnan()], y[~y.isnan()]
+    distinct, codes = y.unique().tolist(), []
+    while len(distinct) > 3:
+        for side in (1, -1):
+            *rest, value = ranked = [side * v for v in distinct[::side]]
+            repeats, violates = (
+                _repeats(unit[y == side * value]),
+                not limits[0] <= side * value <= limits[1],
+            )
+            # Penalties of several sizes hide one another.
+            body = [v for v in rest if not _is_round(v)]
+            if side * value in plateaus or not (repeats or _is_round(value)):
+                continue
+            if _is_far(value, body if len(body) > 2 else rest) or (
+                repeats and violates and _is_detached(ranked)
+            ):
+                codes.append(distinct.pop(-1 if side > 0 else 0))
+                break
+        else:
+            break
+    return codes
+
+
+def _is_round(value: float) -> bool:
+    digits = f"{abs(value):.6e}".split("e")[0].replace(".", "").rstrip("0")
+    short = len(digits) <= _ROUND or set(digits) == {"9"}
+    return (short and abs(value - float(f"{value:.6e}")) <= 1e-7 * abs(value)) or abs(value) > 1e30
+
+
+def _is_far(value: float, rest: list[float]) -> bool:
+    """Of a value above the sorted `rest`."""
+    last, median = rest[-1], rest[len(rest) // 2]
+    if value - last <= _FAR * (last - rest[0]):
+        return False
+    return not median > 0 or math.log(value / last) > _FAR_IN_LOGS * math.log(last / median)
+
+
+def _is_detached(ranked: list[float]) -> bool:
+    near = ranked[-1 - _NEAREST :]
+    return len(ranked) > _NEAREST and near[-1] - near[-2] > _DETACHED * (near[-2] - near[0])
