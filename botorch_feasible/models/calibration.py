@@ -29,9 +29,12 @@ def calibration(kriging: Kriging, data: Observations, batch: int) -> Tensor:
     recent = recent.square().clamp(max=WILDEST**2)
     pairs = (process.left_out() for process in kriging.processes)
     left_out = torch.stack([(errors.square() / variance).mean() for errors, variance in pairs])
+    # Left-out errors flatter a model whose kernel, mean and variance were fitted to them.
+    fitted = left_out.new_tensor([len(process.prior.theta) + 2 for process in kriging.processes])
     if kriging.coupled:
         left_out, recent = left_out.mean(), recent.mean(-1, keepdim=True)
     factor = left_out.clamp_min(1.0)
+    factor = factor * (1 + (fitted.mean() if kriging.coupled else fitted) / len(data)) ** 2
     if len(recent):
         factor = torch.maximum(factor, recent.mean(0))
     if len(recent) >= _RECENT - 2 and not (

@@ -2,8 +2,8 @@
 
 There are too many to fit them all at each call. Those in contention go on from their last fit;
 now and then the leader's neighbours are tried, which differ from it in the kernel or in the scales.
-On one scale of the output, BIC decides. Between scales it would favour one that flatters the
-results far from the limits, so the left-out verdicts near the limits decide.
+On one scale of the output, BIC decides. Between scales it can be won by a map that only flatters
+a few results, so the left-out verdicts count too: whether each result is under each threshold.
 """
 
 import math
@@ -22,8 +22,9 @@ _NOISE_EVIDENCE = 4.0
 # A hypothesis that trails by more nats is fitted again only once the data have grown; so is any
 # but the best few.
 _REACH, _MOST_CONTENDERS = 8.0, 5
-# By this factor a bent scale must beat the identity's Brier score; within that, one contends.
-_HANDICAP, _SCALE_REACH = 1.3, 2.0
+# A scale's merit is its log Brier score, plus this many times its BIC in nats per result. One that
+# trails by more than the second number is not refitted at each call.
+_BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
 # Brier scores under this are all as good.
 _PERFECT = 1e-5
 # The growth of the data after which a hypothesis is due again.
@@ -45,7 +46,7 @@ class Fit:
     Attributes:
         started: the number of observations at its last cold start.
         contends: whether the next fit goes on with it in any case.
-        score, brier: half the BIC, and the Brier score, if it has just been fitted.
+        score, merit: half the BIC, and what scales are compared by, if it has just been fitted.
     """
 
     hypothesis: Named
@@ -54,12 +55,12 @@ class Fit:
     started: float
     contends: float = 0
     score: float = math.inf
-    brier: float = math.inf
+    merit: float = math.inf
 
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return len(self.theta) - EXTRA + self.hypothesis.noisy
+        return len(self.theta) - EXTRA + self.hypothesis.noisy + bool(self.hypothesis.bend)
 
 
 class Trial(NamedTuple):
@@ -113,19 +114,20 @@ class Contest:
             for h in due:
                 yield from self._trials(h, leader)
             return
-        for h in (replace(h, bend=best.bend, logged=best.logged) for h in self._kernels):
+        # The identity has its own choice of kernel, or a bend would win by a better one alone.
+        plain = next((fit for fit in self._ranked() if not fit.hypothesis.bend), leader)
+        for lead, kernel in product(dict.fromkeys([leader, plain]), self._kernels):
+            h = replace(lead.hypothesis, kernel=kernel.kernel, noisy=kernel.noisy)
             if self._is_due(h):
                 parents = self._parents(h)
                 promising = [self._fresh[p] for p in parents if self._is_promising(p)]
                 if promising or not parents:
                     kin = (f for f in promising if f.hypothesis.kernel.name == h.kernel.name)
-                    yield from self._trials(h, next(kin, None), leader)
+                    yield from self._trials(h, next(kin, None), lead)
 
     def _is_due(self, h: Named) -> bool:
         last = self._earlier.get(h)
-        return h not in self._fresh and not (
-            last and last.count <= self._count < _GROWTH * last.count
-        )
+        return h not in self._fresh and not (last and _era(last.count) == _era(self._count))
 
     def _parents(self, h: Named) -> list[Named]:
         """The simpler hypotheses, of which one must do well for this one to be worth its fit."""
@@ -187,15 +189,15 @@ class Contest:
         if (warm := self._fresh.get(h)) is not None and warm.score <= score:
             self._fresh[h] = replace(warm, started=trial.started)
         else:
-            self._fresh[h] = replace(
-                fit, score=score, brier=max(brier, _PERFECT) * (_HANDICAP if h.bend else 1)
-            )
+            comparable = score if h.bend else score + self.output.identity_loss
+            merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * comparable / self._count
+            self._fresh[h] = replace(fit, score=score, merit=merit)
 
     def _ranked(self) -> list[Fit]:
-        """The fresh fits: by the Brier score of their scale's best, and then by their own BIC."""
+        """The fresh fits: by the merit of their scale's best, and then by their own BIC."""
         fits = sorted(self._fresh.values(), key=lambda fit: fit.score)
-        briers = {fit.hypothesis.bend: fit.brier for fit in reversed(fits)}
-        return sorted(fits, key=lambda fit: (briers[fit.hypothesis.bend], fit.hypothesis.bend))
+        merits = {fit.hypothesis.bend: fit.merit for fit in reversed(fits)}
+        return sorted(fits, key=lambda fit: (merits[fit.hypothesis.bend], fit.hypothesis.bend))
 
     def result(self) -> list[Fit]:
         """All the fits, the best first and old ones last. The fresh ones go into `starts`."""
@@ -206,7 +208,7 @@ class Contest:
             if h.bend == best.hypothesis.bend:
                 contends = rank < _MOST_CONTENDERS and not fit.score - best.score >= _reach(h)
             else:
-                contends = h.bend not in seen and fit.brier < _SCALE_REACH * best.brier
+                contends = h.bend not in seen and fit.merit < best.merit + _SCALE_REACH
             seen.add(h.bend)
             numbers = [
                 fit.count,
@@ -221,3 +223,8 @@ class Contest:
 def _reach(h: Named) -> float:
     # On clean data a noisy hypothesis trails by its penalty alone, which is no sign of life.
     return _NOISE_EVIDENCE if h.noisy else _REACH
+
+
+def _era(count: float) -> int:
+    """All hypotheses fall due together, since a batch costs little more than its kernels do."""
+    return int(math.log(max(count, 1), _GROWTH))

@@ -6,6 +6,7 @@ A smooth output takes no value twice at unrelated designs, and no round value at
 import math
 from collections.abc import Collection
 
+import torch
 from torch import Tensor
 
 from botorch_feasible.inference.scale import IDENTITY, Scale
@@ -20,9 +21,11 @@ _ROUND = 3
 _FAR = 10.0
 # ...and, in logarithms, so many times as far from them as they are from their median.
 _FAR_IN_LOGS = 3.0
-# Where it violates a limit, a value that repeats is a code already when the gap to the others is
-# so many times the span of the nearest few: a mistake there takes nothing from the set.
-_DETACHED, _NEAREST = 3.0, 6
+# Or it repeats, and its neighbours are so many times steeper to it than to their own neighbours.
+# Where it meets the limits a mistake would cut the set, so there all results count, and more.
+_STEEP = {True: 3.0, False: 10.0}
+# The most results that are compared in pairs.
+_MOST = 1024
 
 
 def read(
@@ -72,24 +75,21 @@ def find_codes(
     """The extreme values that are detached from the other results, and so are no measurements."""
     unit, y = unit[~y.isnan()], y[~y.isnan()]
     distinct, codes = y.unique().tolist(), []
-    while len(distinct) > 3:
-        for side in (1, -1):
-            *rest, value = ranked = [side * v for v in distinct[::side]]
-            repeats, violates = (
-                _repeats(unit[y == side * value]),
-                not limits[0] <= side * value <= limits[1],
-            )
-            # Penalties of several sizes hide one another.
-            body = [v for v in rest if not _is_round(v)]
-            if side * value in plateaus or not (repeats or _is_round(value)):
-                continue
-            if _is_far(value, body if len(body) > 2 else rest) or (
-                repeats and violates and _is_detached(ranked)
-            ):
-                codes.append(distinct.pop(-1 if side > 0 else 0))
-                break
-        else:
-            break
+
+    def is_code(side: int) -> bool:
+        *rest, value = (side * v for v in distinct[::side])
+        at, others = y == side * value, (y >= distinct[0]) & (y <= distinct[-1])
+        repeats, violates = _repeats(unit[at]), not limits[0] <= side * value <= limits[1]
+        if side * value in plateaus or not (repeats or _is_round(value)):
+            return False
+        # Penalties of several sizes hide one another.
+        body = [v for v in rest if not _is_round(v)]
+        if _is_far(value, body if len(body) > 2 else rest):
+            return True
+        return repeats and _jumps(unit[others][-_MOST:], y[others][-_MOST:], side * value, violates)
+
+    while len(distinct) > 3 and (side := next(filter(is_code, (1, -1)), 0)):
+        codes.append(distinct.pop(-1 if side > 0 else 0))
     return codes
 
 
@@ -107,6 +107,22 @@ def _is_far(value: float, rest: list[float]) -> bool:
     return not median > 0 or math.log(value / last) > _FAR_IN_LOGS * math.log(last / median)
 
 
-def _is_detached(ranked: list[float]) -> bool:
-    near = ranked[-1 - _NEAREST :]
-    return len(ranked) > _NEAREST and near[-1] - near[-2] > _DETACHED * (near[-2] - near[0])
+def _jumps(unit: Tensor, y: Tensor, value: float, violates: bool) -> bool:
+    """Whether most of the three results nearest to this value's designs are detached from it.
+
+    Of positive results, their logarithms must be too: a power law is steep at one end.
+    """
+    at, dim = y == value, unit.shape[1]
+    if not at.any() or (~at).sum() < dim + 3:
+        return False
+    distance = torch.cdist(unit[~at], unit).clamp_min(1e-9)
+    nearest = distance[:, at].amin(1).argsort()[:3]
+    for z in (y, y.log()) if (y > 0).all() else (y,):
+        slopes = (z[~at, None] - z).abs() / distance
+        usual = slopes[:, ~at].max()
+        if violates:
+            neighbours = distance[nearest][:, ~at].argsort()[:, : dim + 2]
+            usual = slopes[nearest][:, ~at].gather(1, neighbours).amax(1)
+        if (slopes[nearest][:, at].amax(1) > _STEEP[violates] * usual).sum() < 2:
+            return False
+    return True

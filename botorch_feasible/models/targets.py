@@ -126,6 +126,12 @@ class Output:
         distances = [*away[[1, len(away) // 4, 3 * len(away) // 4]].tolist(), side * origin]
         return [math.log(distance / unit) for distance in dict.fromkeys(distances) if distance > 0]
 
+    @cached_property
+    def identity_loss(self) -> float:
+        """Minus the identity's log Jacobian, which makes its loss comparable with a bend's."""
+        plain = self.targets("", False)
+        return -float(plain.weights @ plain.marks[:, 2:4].diff()[:, 0].clamp_min(1e-300).log())
+
     def targets(self, bend: str, logged: bool) -> Targets:
         """With the bend still to be applied, so that a fit can move it."""
         if (bend, logged) not in self._targets:
@@ -180,12 +186,12 @@ class Output:
 
     @cached_property
     def _thresholds(self) -> Tensor:
-        """n: in turn, each limit, and the half of the gaps between results that are nearest it."""
+        """n: the limits, and one in each gap between results, near its ends so as to be sharp."""
         if not self.bends:
             return torch.zeros_like(self.data.Y[:, 0])
-        distinct = self._sorted
-        limits, gaps = distinct.new_tensor(self.limits), (distinct[1:] + distinct[:-1]) / 2
-        ranks = torch.arange(len(gaps), device=gaps.device)[:, None] + 1
-        nearest = (ranks - torch.searchsorted(distinct, limits)).abs().amin(1).argsort(stable=True)
-        chosen = torch.cat([limits, gaps[nearest[: len(gaps) // 2]]])
-        return chosen[torch.arange(len(self.data), device=gaps.device) % len(chosen)]
+        distinct, count = self._sorted, len(self.data)
+        shares = 0.05 + 0.9 * (torch.arange(len(distinct) - 1, device=distinct.device) % 2)
+        chosen = torch.cat(
+            [distinct.new_tensor(self.limits), distinct[:-1] + shares * distinct.diff()]
+        )
+        return chosen[torch.arange(count, device=distinct.device) % len(chosen)]
