@@ -60,7 +60,7 @@ class Fit:
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return len(self.theta) - EXTRA + self.hypothesis.noisy + bool(self.hypothesis.bend)
+        return len(self.theta) - EXTRA + self.hypothesis.noisy
 
 
 class Trial(NamedTuple):
@@ -182,9 +182,18 @@ class Contest:
             self, h, [[*shape, bend] for shape, bend in product(shapes, bends)], self._count
         )
 
+    def penalty(self, h: Named) -> float:
+        """What BIC adds to a loss."""
+        size = len(h.kernel.parameters) + h.noisy + bool(h.bend)
+        return size * math.log(self._count) / 2 + _NOISE_EVIDENCE * h.noisy
+
+    def to_beat(self, bend: str) -> float:
+        """The best score on this scale so far."""
+        return min((f.score for h, f in self._fresh.items() if h.bend == bend), default=math.inf)
+
     def record(self, trial: Trial, theta: Theta, loss: float, brier: float) -> None:
         h, fit = trial.hypothesis, Fit(trial.hypothesis, theta, self._count, trial.started)
-        score = loss + fit.size * math.log(self._count) / 2 + _NOISE_EVIDENCE * h.noisy
+        score = loss + self.penalty(h)
         # A cold start comes second, and counts as made even if the warm one did better.
         if (warm := self._fresh.get(h)) is not None and warm.score <= score:
             self._fresh[h] = replace(warm, started=trial.started)

@@ -11,12 +11,13 @@ A bent scale adds its Jacobian, and intervals enter by expectation propagation.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -273,12 +274,12 @@ class Likelihood:
         return Solution(*(part[0] for part in solution))
 
     def maximise(
-        self, starts: Sequence[Theta], steps: int, flat: float
+        self, starts: Sequence[Theta], steps: int, gain: Callable[[np.ndarray], np.ndarray | float]
     ) -> list[tuple[Theta, float]]:
         """The parameters that descents reach, and their losses with the prior's.
 
         Args:
-            flat: a step that gains fewer nats per observation ends a descent.
+            gain: from all the losses, the nats that a step must gain for its descent to go on.
         """
         priors, width = [], max(self._sizes)
         for h, size in zip(self.hypotheses, self._sizes, strict=True):
@@ -293,7 +294,7 @@ class Likelihood:
             pull = (own[:, 3:] * offset[:, None]).sum(-1)
             return loss + (pull * offset).sum(-1) / 2, gradient + pull
 
-        bounds, gain = prior[:, :2].transpose(0, 1), flat * self.count
+        bounds = prior[:, :2].transpose(0, 1)
         ends, losses = minimise(objective, self.padded(starts), bounds, steps, gain, 0.5)
         rows = zip(ends.tolist(), self._sizes, losses.tolist(), strict=True)
         return [(end[:size] + end[-EXTRA:], loss) for end, size, loss in rows]

@@ -34,8 +34,8 @@ _ANGLE = Parameter(-math.pi, 2 * math.pi, math.pi / 2, 0.0, 10.0)
 _ASIDE = 0.1
 # The noise of a constant output, without which it would stretch every length scale.
 _CONSTANT = 1e-10
-# The most evaluations of the likelihood, and the gain in nats per observation that ends the fit.
-_STEPS, _FLAT = 300, 2e-5
+# The most evaluations of the likelihood, and the gain in nats of a step that ends the fit.
+_STEPS, _FLAT = 300, 1e-3
 
 
 class Spherical(Lookup):
@@ -73,7 +73,7 @@ def fit_lmc(
         _start(leaders, targets),
     )
     likelihood.solve(start)  # which raises the nugget's floor, if the start needs it
-    ((theta, _),) = likelihood.maximise([start], _STEPS, _FLAT)
+    ((theta, _),) = likelihood.maximise([start], _STEPS, lambda _: _FLAT)
     solution = likelihood.solve(theta)
     sd, parts = data.spread * solution.covariance[0].sqrt(), []
     for kernel, (_, own) in zip(

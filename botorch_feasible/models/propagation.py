@@ -13,8 +13,8 @@ from botorch_feasible.numerics.normal import FAR, log_density, log_normal_mass
 
 # The variance by which an interval's ends are blurred, standardised: less converges slowly.
 BLUR = 1e-7
-# The most sweeps, the share of each that is taken, and the move of a cavity that ends them.
-_SWEEPS, _DAMPING, _SETTLED = 40, 0.7, 0.03
+# The most sweeps, the share of each that is taken, and the change of a log chance that ends them.
+_SWEEPS, _DAMPING, _SETTLED = 20, 0.7, 0.05
 # A site removes at least this share of its cavity's variance, which keeps that one's digits.
 _LEAST = 1e-6
 # Narrower than this, in standard deviations, an interval holds a uniform law.
@@ -31,15 +31,14 @@ def propagate(
         ends, inexact: `B x n x 2`, and the `B x n` rows that they speak of.
         values, noise: the sites to start from; an exact result and 0 elsewhere.
     """
-    before = None
+    before = torch.full_like(values, torch.inf)
     for sweep in range(_SWEEPS + 1):
         mean, spread = _cavities(matrix, variance, values, noise)
         sd = (spread + BLUR).sqrt()
-        moved = 1.0 if before is None else ((mean - before[0]).abs() + (sd - before[1]).abs()) / sd
-        if sweep == _SWEEPS or not ((moved * inexact) > _SETTLED).any():
+        shift, share, chance = _truncated(*_scores(ends, mean, sd))
+        if sweep == _SWEEPS or not ((chance - before).abs().where(inexact, 0.0) > _SETTLED).any():
             break
-        before = mean, sd
-        shift, share = _truncated(*_scores(ends, mean, sd))
+        before = chance
         wanted = sd.square() / share - spread
         precision = torch.lerp(1 / noise, 1 / wanted, _DAMPING)
         pull = torch.lerp(values / noise, (mean + sd * shift / share) / wanted, _DAMPING)
@@ -70,12 +69,12 @@ def _cavities(
     return values - pull / precision, (variance / precision - noise).clamp_min(1e-4 * BLUR)
 
 
-def _truncated(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean of a standard normal law between these ends, and the share of variance removed."""
+def _truncated(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A standard normal law between these ends: its mean, the variance removed, its log mass."""
     log_mass, narrow = log_normal_mass(low, high), high - low < _NARROW
     at_low, at_high = ((log_density(end) - log_mass).exp() for end in (low, high))
     shift = torch.where(narrow, (low + high) / 2, at_low - at_high)
     share = torch.where(
         narrow, 1 - (high - low).square() / 12, shift.square() - low * at_low + high * at_high
     )
-    return shift, share.clamp(_LEAST, 1 - 1e-12)
+    return shift, share.clamp(_LEAST, 1 - 1e-12), log_mass

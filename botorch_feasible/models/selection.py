@@ -1,9 +1,10 @@
 """From outputs to their best fits. The trials of all their contests descend as one batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
 import torch
 
 from botorch_feasible.inference.kernels import NamedKernel
@@ -13,9 +14,9 @@ from botorch_feasible.models.likelihood import Hypothesis, Likelihood, Solution,
 from botorch_feasible.models.targets import Output
 from botorch_feasible.problems import Box, Observations
 
-# Evaluations of the likelihood per descent, which goes on at the next fit; and the gain in nats
-# per observation under which it ends, since it would change no decision.
-_STEPS, _FLAT = 80, 3e-4
+# Evaluations of the likelihood per descent, which goes on at the next fit. It ends sooner when a
+# step gains under so many nats per observation, plus this share of its lag: it decides nothing.
+_STEPS, _FLAT, _BEHIND = 30, 1.5e-3, 0.02
 # Parameters are fitted on at most so many observations; more cost n^3 and move them little.
 _MOST_FITTED = 500
 
@@ -58,7 +59,7 @@ class Selection:
             for t in trials
         ]
         likelihood = self._likelihood(trials)
-        ends = likelihood.maximise(starts, _STEPS, _FLAT)
+        ends = likelihood.maximise(starts, _STEPS, _race(trials, likelihood.count))
         briers = [0.0] * len(trials)
         if any(trial.contest.output.bends for trial in trials):
             briers = likelihood.brier_scores([theta for theta, _ in ends])
@@ -101,6 +102,21 @@ class Selection:
         blurred = h.noisy and (scale.bent or scale.step)
         model.scales = [replace(scale, blur=float(future.sqrt())) if blurred else scale]
         return model
+
+
+def _race(trials: Sequence[Trial], count: int) -> Callable[[np.ndarray], np.ndarray]:
+    """The gain that keeps each descent going: the more, the further it trails on its scale."""
+    lanes = [(trial.contest, trial.hypothesis.bend) for trial in trials]
+    rivals = np.array([[lane == other for other in lanes] for lane in lanes])
+    penalties = np.array([trial.contest.penalty(trial.hypothesis) for trial in trials])
+    to_beat = np.array([contest.to_beat(bend) for contest, bend in lanes])
+
+    def gain(losses: np.ndarray) -> np.ndarray:
+        scores = (losses + penalties).clip(max=1e300)
+        best = np.minimum(np.where(rivals, scores, np.inf).min(1), to_beat)
+        return _FLAT * count + _BEHIND * (scores - best)
+
+    return gain
 
 
 def _kind(trial: Trial) -> tuple[bool, bool, bool]:

@@ -23,7 +23,7 @@ def minimise(
     starts: Tensor,
     bounds: Tensor,
     steps: int,
-    gain: float,
+    gain: Callable[[np.ndarray], np.ndarray | float],
     first: float,
 ) -> tuple[Tensor, Tensor]:
     """The best points visited from `B x P` starts, and their values.
@@ -33,7 +33,7 @@ def minimise(
             that is not finite counts as a wall.
         bounds: lows and highs, which broadcast with `starts`.
         steps: the most evaluations.
-        gain: a problem ends when a step gains less, and the next one promises less.
+        gain: of the B values. A problem ends when a step gains less, and the next promises less.
         first: the length of the first step.
     """
     low, high = (side.expand_as(starts).cpu().numpy() for side in bounds)
@@ -57,7 +57,7 @@ def minimise(
         way = -(inverse @ (g * free)[..., None])[..., 0] * free
         promised = -(g * way).sum(1) / 2
         live = np.flatnonzero(
-            (np.maximum(gained, promised) > gain) & (promised > 0) & (refused < _REFUSALS)
+            (np.maximum(gained, promised) > gain(f)) & (promised > 0) & (refused < _REFUSALS)
         )
         if len(live) == 0:
             break
@@ -119,4 +119,4 @@ def maximise(
         return values[which], gradients[which]
 
     ends = bounds.expand(2, *starts.shape).flatten(2)
-    return minimise(objective, rows, ends, steps, gain, first)[0].view_as(starts)
+    return minimise(objective, rows, ends, steps, lambda _: gain, first)[0].view_as(starts)
