@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from torch import Tensor
 
 from botorch_feasible.estimate.search import extent
+from botorch_feasible.estimate.shunned import Shunned
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import IntegrationPoints, SetPosterior
 from botorch_feasible.posterior.base import PATHS
@@ -75,7 +76,8 @@ class Estimator(ABC):
 class Assessment(Estimator):
     """The plug-in set of a posterior whose `coarse` nodes serve to find it."""
 
-    def __init__(self, coarse: SetPosterior) -> None:
+    def __init__(self, coarse: SetPosterior, shunned: Shunned | None = None) -> None:
+        self.shunned = shunned or Shunned.nothing(coarse.space)
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
 
     @cached_property

@@ -70,9 +70,10 @@ class SimultaneousBand:
         return bound.maximum(clearance / self._hidden.scale)
 
     def value(self, designs: Tensor, width: float) -> Tensor:
-        """`upper_bound`, made positive wherever the plug-in estimate says no."""
+        """`upper_bound`, made positive wherever the plug-in estimate says no, or is shunned."""
         bound = self.upper_bound(designs, width)
-        return bound.where(self.posterior.contains(designs), bound.clamp_min(1e-300))
+        taken = self.posterior.contains(designs) & self.assessment.shunned.clear(designs)
+        return bound.where(taken, bound.clamp_min(1e-300))
 
     @cached_property
     def depths(self) -> Tensor:
@@ -86,7 +87,8 @@ class SimultaneousBand:
             self.assessment.sample,
             on_cube(self.posterior, partial(self.value, width=width)),
         )
-        kept = self.depths >= width
+        clear = self.assessment.shunned.clear(self.posterior.space.from_unit(whole.points))
+        kept = (self.depths >= width) & clear
         if whole.weights[kept].sum() >= _REUSED * whole.volume:
             return WeightedSample(score, whole.points[kept], whole.weights[kept])
         stream = self.assessment.stream(8)

@@ -62,7 +62,7 @@ def safest(band: SimultaneousBand) -> Tensor:
     assessment, least = band.assessment, lone_width(band.level)
     points = assessment.sample.points[band.depths.argsort(descending=True)[: 4 * _STARTERS]]
     for width in (max(_CLEAR, least + 1), least) if len(points) else ():
-        score = on_cube(band.posterior, partial(band.upper_bound, width=width))
+        score = on_cube(band.posterior, partial(_clear_bound, band, width))
         if (design := _first_likely(band, _minima(assessment, score, points))) is not None:
             return design
     _refuse(band, "No design is")
@@ -75,7 +75,7 @@ def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
         width = band.cushioned(lone_width(band.level), _DESIGN_CUSHION) + retreat
         if len(members := band.members(width).points) == 0:
             break
-        bound = on_cube(band.posterior, partial(band.upper_bound, width=width))
+        bound = on_cube(band.posterior, partial(_clear_bound, band, width))
 
         def cost(unit: Tensor, score: Score = bound) -> Tensor:
             costs, inside = torch.full_like(unit[:, 0], torch.inf), score(unit) <= 0
@@ -108,9 +108,14 @@ def box(band: SimultaneousBand) -> Tensor:
         earlier, probes = found
         return space.from_unit(earlier), space.from_unit(probes)
 
-    if (best := band.calibrate(build, _BOX_CUSHION)) is None:
+    best = band.calibrate(build, _BOX_CUSHION)
+    if best is None or (clear := band.assessment.shunned.cut(best[0])) is None:
         _refuse(band, "No box is wholly")
-    return best[0].cpu()
+    return clear.cpu()
+
+
+def _clear_bound(band: SimultaneousBand, width: float, designs: Tensor) -> Tensor:
+    return band.upper_bound(designs, width).where(band.assessment.shunned.clear(designs), torch.inf)
 
 
 def _minima(assessment: Assessment, score: Score, points: Tensor) -> Tensor:
@@ -121,6 +126,9 @@ def _minima(assessment: Assessment, score: Score, points: Tensor) -> Tensor:
 
 
 def _first_likely(band: SimultaneousBand, designs: Tensor) -> Tensor | None:
+    designs = designs[band.assessment.shunned.clear(designs)]
+    if len(designs) == 0:
+        return None
     likely = designs[band.posterior.probability(designs) >= band.level]
     return likely[0].cpu() if len(likely) else None
 

@@ -19,7 +19,9 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.numerics.normal import cdf, log_cdf, log_density
+from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.quadrature import legendre_rule
+from botorch_feasible.numerics.tensors import as_float64
 
 # Standard deviations over which moments are integrated, and the nodes for it.
 _REACH, _NODES = 9.0, 64
@@ -37,6 +39,7 @@ class Scale:
         anchor: where the latent value is 0 and has the slope 1, so that it is in the user's units.
         floor, ceiling: the values of plateaus.
         step, origin: results are rounded to the origin plus multiples of the step.
+        power, bilog: in place of that map, those of BoTorch's `Power` and `Bilog`.
         blur: the standard deviation of the noise on the latent scale, if the set is of the mean.
     """
 
@@ -48,10 +51,12 @@ class Scale:
     step: float = 0.0
     origin: float = 0.0
     blur: float = 0.0
+    power: float = 0.0
+    bilog: float = 0.0
 
     @property
     def bent(self) -> bool:
-        return self.width < math.inf
+        return self.width < math.inf or bool(self.power or self.bilog)
 
     @property
     def censored(self) -> bool:
@@ -76,21 +81,27 @@ class Scale:
         return math.asinh((self.anchor - self.centre) / self.width)
 
     def latent(self, y: Tensor) -> Tensor:
+        if self.power or self.bilog:
+            return y.sign() * (y.abs().log1p() if self.bilog else y.abs() ** self.power)
         if not self.bent:
             return y
         return (((y - self.centre) / self.width).asinh() - self._zero) * self._unit
 
     def user(self, z: Tensor) -> Tensor:
         """The inverse of `latent`, before any plateau or rounding."""
+        if self.power or self.bilog:
+            return z.sign() * (z.abs().expm1() if self.bilog else z.abs() ** (1 / self.power))
         if not self.bent:
             return z
         return self.centre + self.width * (z / self._unit + self._zero).clamp(-700, 700).sinh()
 
     def slope(self, y: Tensor) -> Tensor:
         """Of `latent`."""
-        if not self.bent:
-            return torch.ones_like(y)
-        return self._unit / (y - self.centre).hypot(torch.full_like(y, self.width))
+        return (
+            with_gradient(self.latent, y)[1].clamp(1e-150, 1e150)
+            if self.bent
+            else torch.ones_like(y)
+        )
 
     def interval(self, y: Tensor) -> Tensor:
         """`... x 2`: in the user's units, where a result says that the smooth output lies."""
@@ -107,9 +118,7 @@ class Scale:
         ) if upper is None else upper
 
     def _edge(self, y: float) -> float:
-        if not self.bent:
-            return y
-        return (math.asinh((y - self.centre) / self.width) - self._zero) * self._unit
+        return float(self.latent(as_float64(y, "y"))) if self.bent else y
 
     def _limit(self, limit: float, side: int) -> float:
         if math.isinf(limit):
@@ -170,3 +179,4 @@ def _hidden(h: Tensor) -> Tensor:
 
 
 IDENTITY = Scale()
+LOG = Scale(width=1e-60, anchor=1.0)

@@ -113,7 +113,7 @@ def _jumps(unit: Tensor, y: Tensor, value: float, violates: bool) -> bool:
     Of positive results, their logarithms must be too: a power law is steep at one end.
     """
     at, dim = y == value, unit.shape[1]
-    if not at.any() or (~at).sum() < dim + 3:
+    if not at.any() or (~at).sum() < dim + 3 or _step(y):
         return False
     distance = torch.cdist(unit[~at], unit).clamp_min(1e-9)
     nearest = distance[:, at].amin(1).argsort()[:3]

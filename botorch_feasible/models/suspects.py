@@ -36,7 +36,7 @@ def fit_without_suspects(
     """The model of all calls but the suspects in these outputs, and the suspects' numbers."""
 
     def without(numbers: list[int]) -> Observations:
-        return calls[~torch.isin(calls.number, calls.number.new_tensor(numbers))]
+        return calls[~calls.has_number(numbers)]
 
     groups = calls.groups()
     once = calls.number[(groups.bincount()[groups] == 1) & ~calls.Y.isnan().all(-1)].tolist()

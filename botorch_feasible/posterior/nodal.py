@@ -12,6 +12,8 @@ from torch import Tensor
 
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.process import mix
+from botorch_feasible.inference.scale import IDENTITY
+from botorch_feasible.inference.stock import UnsupportedModelError
 from botorch_feasible.numerics.tensors import Stream, in_chunks
 from botorch_feasible.posterior.base import SetPosterior
 from botorch_feasible.posterior.grid import Grid, Sums, is_separable
@@ -91,6 +93,11 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
     """The margin is the weighted average of the model over the nodes: exactly Gaussian."""
 
     def _use(self, nodes: Nodes) -> None:
+        if any(scale != IDENTITY for scale in self.kriging.scales):
+            raise UnsupportedModelError(
+                "The model cannot serve a MeanSet, which needs the mean in the outputs' own units: "
+                "it has an outcome transform such as Log, or was fitted for another kind of set."
+            )
         super()._use(nodes)
         size = _FLUCTUATING[0] if self.separable or nodes.exact else _FLUCTUATING[1]
         self._whole = self._average(self.grid)

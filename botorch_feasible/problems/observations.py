@@ -1,6 +1,6 @@
 """The results of calls, as one value that fits, strategies, the stop rule and estimates share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -68,6 +68,10 @@ class Observations:
         """Of one output alone."""
         tables = ("Y", "Yvar", "predicted", "predicted_variance")
         return replace(self, **{name: getattr(self, name)[:, index, None] for name in tables})
+
+    def has_number(self, numbers: Collection[int]) -> Tensor:
+        """Which rows are these calls of the study."""
+        return torch.isin(self.number, self.number.new_tensor(list(numbers)))
 
     def measured(self, outputs: list[int]) -> int:
         """The number of results of the one of these outputs that has the fewest."""

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.estimate.shunned import Shunned
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import ProcessModel, Surrogate
@@ -168,7 +169,7 @@ class Learner:
                     f"rows {fitted.suspects}, which the other results contradict, are left out",
                 )
             )
-        own = whole if output is None else Assessment(whole.coarse.only(output))
+        own = whole if output is None else Assessment(whole.coarse.only(output), whole.shunned)
         return Estimate.of(own, fitted.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
@@ -227,7 +228,14 @@ class Learner:
         if crashes := fit_crashes(ran.X[:, : raw.width], ran.crashed, problem):
             posterior = constrained(posterior, crashes.kriging)
         fitted = _Fitted(
-            state.observations, calls, codes, data, suspects, model, raw, Assessment(posterior)
+            state.observations,
+            calls,
+            codes,
+            data,
+            suspects,
+            model,
+            raw,
+            Assessment(posterior, Shunned.among(calls, suspects, self.problem)),
         )
         self._cached = fitted
         return fitted
@@ -252,7 +260,7 @@ class Learner:
         model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
         return (
             problem,
-            data[~torch.isin(data.number, data.number.new_tensor(suspects))],
+            data[~data.has_number(suspects)],
             model,
             suspects,
         )

@@ -5,7 +5,7 @@ import torch
 from botorch.models import ModelList, ModelListGP, SingleTaskGP, SingleTaskVariationalGP
 from botorch.models.deterministic import GenericDeterministicModel
 from botorch.models.fully_bayesian import SaasFullyBayesianSingleTaskGP
-from botorch.models.transforms import Log, Normalize
+from botorch.models.transforms import Normalize, Power
 from botorch.models.transforms.input import InputPerturbation
 from gpytorch import kernels
 from gpytorch.likelihoods import GaussianLikelihood, StudentTLikelihood
@@ -156,7 +156,7 @@ def sparse():
 @pytest.mark.parametrize(
     ("make", "part"),
     [
-        (lambda: single(Y=YS[:, 2:], outcome_transform=Log()), "outcome transform Log"),
+        (lambda: single(Y=YS[:, 2:], outcome_transform=Power(-1)), "outcome transform Power"),
         (lambda: single(input_transform=InputPerturbation(X[:2])), "InputPerturbation"),
         (lambda: SingleTaskVariationalGP(X, Y), "variational"),
         (lambda: GenericDeterministicModel(lambda x: x[..., :1]), "not an exact GP"),

@@ -18,7 +18,12 @@ from botorch_feasible.inference.model import ProcessModel
 from botorch_feasible.inference.process import Prior, Process
 from botorch_feasible.inference.stock.features import Features, Tasks, first_input
 from botorch_feasible.inference.stock.kernels import of_output, read_kernel
-from botorch_feasible.inference.stock.support import checked_copy, outcome_scaling, refuse
+from botorch_feasible.inference.stock.support import (
+    checked_copy,
+    outcome_scales,
+    outcome_scaling,
+    refuse,
+)
 from botorch_feasible.numerics.tensors import no_autograd
 
 _CONSTANT = (ConstantMean, ZeroMean)
@@ -34,12 +39,14 @@ def read_model(model: Model) -> Kriging:
     if isinstance(model, ModelList):
         return _read_list(model)
     model = checked_copy(model)
-    width = first_input(model).shape[-1]
+    width, scales = first_input(model).shape[-1], outcome_scales(model)
     if isinstance(model, KroneckerMultiTaskGP):
-        return Kriging(*_read_kronecker(model), width)
+        return Kriging(*_read_kronecker(model), width, scales=scales)
     if isinstance(model, MultiTaskGP):
-        return Kriging([_read_tasks(model)], None, width - 1)
-    return Kriging([_read_output(model, i) for i in range(model.num_outputs)], None, width)
+        return Kriging([_read_tasks(model)], None, width - 1, scales=scales)
+    return Kriging(
+        [_read_output(model, i) for i in range(model.num_outputs)], None, width, scales=scales
+    )
 
 
 def _read_list(model: ModelList) -> Kriging:

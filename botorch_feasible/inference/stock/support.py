@@ -7,13 +7,20 @@ import torch
 from botorch.models import KroneckerMultiTaskGP, MultiTaskGP, SingleTaskGP
 from botorch.models.gpytorch import GPyTorchModel
 from botorch.models.model import Model
-from botorch.models.transforms.outcome import ChainedOutcomeTransform, Standardize
+from botorch.models.transforms.outcome import (
+    Bilog,
+    ChainedOutcomeTransform,
+    Log,
+    Power,
+    Standardize,
+)
 from gpytorch import kernels, likelihoods
 from gpytorch.likelihoods.hadamard_gaussian_likelihood import HadamardGaussianLikelihood
 from gpytorch.models import ExactGP
 from torch import Tensor
 from torch.nn import Module
 
+from botorch_feasible.inference.scale import IDENTITY, LOG, Scale
 from botorch_feasible.inference.stock.features import first_input
 
 _STOCK = (SingleTaskGP, MultiTaskGP, KroneckerMultiTaskGP)
@@ -116,17 +123,41 @@ def _same(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-12, atol=0)
 
 
-def outcome_scaling(model: ExactGP) -> tuple[Tensor, Tensor]:
-    """The shift and the factor, for each output or for all, from its targets to user's units."""
-
+def _outcome_transforms(model: ExactGP) -> list[Module]:
     def leaves(transform: Module | None) -> list[Module]:
         if isinstance(transform, ChainedOutcomeTransform):
             return [leaf for part in transform.values() for leaf in leaves(part)]
         return [] if transform is None else [transform]
 
+    return leaves(getattr(model, "outcome_transform", None))
+
+
+def outcome_scales(model: ExactGP) -> list[Scale]:
+    """Each output's scale: that of the first outcome transform, if it is a monotone bend."""
+    first: Any = next(iter(_outcome_transforms(model)), None)
+    if type(first) is Power and first.power > 0:
+        scale = Scale(power=float(first.power))
+    else:
+        scale = {Log: LOG, Bilog: Scale(bilog=1.0)}.get(type(first), IDENTITY)
+    chosen = None if isinstance(model, MultiTaskGP) else getattr(first, "_outputs", None)
+    count = model.num_outputs
+    return [
+        scale if chosen is None or i in [j % count for j in chosen] else IDENTITY
+        for i in range(count)
+    ]
+
+
+def outcome_scaling(model: ExactGP) -> tuple[Tensor, Tensor]:
+    """The shift and the factor, for each output or for all, from its targets to that scale."""
     shift, factor = model.train_targets.new_zeros(1), model.train_targets.new_ones(1)
-    for transform in leaves(getattr(model, "outcome_transform", None)):
+    for transform in _outcome_transforms(model)[
+        any(scale.bent for scale in outcome_scales(model)) :
+    ]:
         if type(transform) is not Standardize:
-            refuse(model, f"its outcome transform {_name(transform)} is not one affine map")
+            refuse(
+                model,
+                f"its outcome transform {_name(transform)} is neither Standardize nor, in first "
+                "place, Log, Bilog or a positive Power",
+            )
         shift, factor = shift + factor * transform.means[0], factor * transform.stdvs[0]
     return shift, factor
