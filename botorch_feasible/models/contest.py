@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from botorch_feasible.inference.kernels import KERNELS, NamedKernel
 from botorch_feasible.inference.kernels.extensions import Mapped, renamed
-from botorch_feasible.models.likelihood import EXTRA, NOISE, Hypothesis, Theta
+from botorch_feasible.models.likelihood import CHANCE, EXTRA, NOISE, Hypothesis, Theta
 from botorch_feasible.models.targets import Output
 
 # Nats by which noise must explain the data better, before a simulator is taken to be noisy.
@@ -162,7 +162,8 @@ class Contest:
         centre, dim = [parameter.centre for parameter in h.kernel.parameters], h.kernel.dim
         kin = next((f for f in (parent, leader, last) if f and f.hypothesis.bend == h.bend), None)
         bends = [kin.theta[-1]] if kin else self.output.guesses(h.bend)
-        noise = math.log(0.3) if self.output.random else NOISE.centre * h.noisy
+        nugget = CHANCE if self.output.reading.two_valued else NOISE
+        noise = nugget.centre * h.noisy
         variance = float(
             (self.output.inexact or self.output.has_known_noise)
             and not self.output.reading.two_valued
@@ -173,7 +174,7 @@ class Contest:
         ]
         if parent is not None:
             *shared, own_noise, variance, _ = parent.theta
-            noises = [noise, NOISE.low / 1.2] if h.noisy > parent.hypothesis.noisy else [own_noise]
+            noises = [noise, nugget.low / 1.2] if h.noisy > parent.hypothesis.noisy else [own_noise]
             same = parent.hypothesis.bend == h.bend and not h.noisy
             shapes = [[*shared, *centre[len(shared) :], noise, variance] for noise in noises] + (
                 [] if same else shapes[:4:2] if kin is None else shapes

@@ -32,6 +32,8 @@ from botorch_feasible.numerics.tensors import as_float64, block_size
 
 # The logarithm of a learnt nugget, as a share of the process's variance.
 NOISE = Parameter(math.log(1e-12), math.log(1e2), math.log(1e-4), 8.0)
+# The same for an outcome of two values. A few dozen of them often look sharper than they are.
+CHANCE = Parameter(math.log(1e-4), math.log(1e2), math.log(0.1), 0.0)
 # The logarithm of the process's variance, which has no closed form once noise is given.
 _VARIANCE = Parameter(-12.0, 24.0, 1.0, 10.0)
 # The logarithm of a bend's reach: see `Output.scale`.
@@ -116,6 +118,7 @@ class Likelihood:
         self._learnt, self._known = known.isnan() * noisy[:, None], known.nan_to_num()
         self._censored = bool(self._inexact.any())
         self._given = self._censored or not known.isnan().all()
+        self._noise = CHANCE if unit_variance else NOISE
         self._variance = _VARIANCE if self._given and not unit_variance else _FIXED
         self.count, self.outputs = stacked.values.shape[1:]
         self.freedom = max(self.count - restricted * stacked.trend.shape[2], 1)
@@ -283,7 +286,7 @@ class Likelihood:
         """
         priors, width = [], max(self._sizes)
         for h, size in zip(self.hypotheses, self._sizes, strict=True):
-            extra = NOISE if h.noisy else _FIXED, self._variance, _BEND if h.bend else _FIXED
+            extra = self._noise if h.noisy else _FIXED, self._variance, _BEND if h.bend else _FIXED
             own = *h.kernel.parameters, *[_FIXED] * (width - size), *extra
             priors.append(_prior(own, self._known.device))
         prior = torch.stack(priors)

@@ -21,8 +21,8 @@ _ROUND = 3
 _FAR = 10.0
 # ...and, in logarithms, so many times as far from them as they are from their median.
 _FAR_IN_LOGS = 3.0
-# Or it repeats, and its neighbours are so many times steeper to it than to their own neighbours.
-# Where it meets the limits a mistake would cut the set, so there all results count, and more.
+# Or it repeats, and results are so many times steeper to it than to one another: where it violates
+# a limit, and where it does not, so that a mistake would cut the set.
 _STEEP = {True: 3.0, False: 10.0}
 # The most results that are compared in pairs.
 _MOST = 1024
@@ -108,7 +108,7 @@ def _is_far(value: float, rest: list[float]) -> bool:
 
 
 def _jumps(unit: Tensor, y: Tensor, value: float, violates: bool) -> bool:
-    """Whether most of the three results nearest to this value's designs are detached from it.
+    """Whether at least two results are detached from this value.
 
     Of positive results, their logarithms must be too: a power law is steep at one end.
     """
@@ -116,13 +116,8 @@ def _jumps(unit: Tensor, y: Tensor, value: float, violates: bool) -> bool:
     if not at.any() or (~at).sum() < dim + 3 or _step(y):
         return False
     distance = torch.cdist(unit[~at], unit).clamp_min(1e-9)
-    nearest = distance[:, at].amin(1).argsort()[:3]
     for z in (y, y.log()) if (y > 0).all() else (y,):
         slopes = (z[~at, None] - z).abs() / distance
-        usual = slopes[:, ~at].max()
-        if violates:
-            neighbours = distance[nearest][:, ~at].argsort()[:, : dim + 2]
-            usual = slopes[nearest][:, ~at].gather(1, neighbours).amax(1)
-        if (slopes[nearest][:, at].amax(1) > _STEEP[violates] * usual).sum() < 2:
+        if (slopes[:, at].amax(1) > _STEEP[violates] * slopes[:, ~at].max()).sum() < 2:
             return False
     return True
