@@ -3,7 +3,7 @@
 There are too many to fit them all at each call. Those in contention go on from their last fit;
 now and then the leader's neighbours are tried, which differ from it in the kernel or in the scales.
 On one scale of the output, BIC decides. Between scales it can be won by a map that only flatters
-a few results, so the left-out verdicts count too: whether each result is under each threshold.
+a few results, so the left-out verdicts near the limits count too.
 """
 
 import math
@@ -25,6 +25,8 @@ _REACH, _MOST_CONTENDERS = 8.0, 5
 # A scale's merit is its log Brier score, plus this many times its BIC in nats per result. One that
 # trails by more than the second number is not refitted at each call.
 _BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
+# What a bend must gain in merit: a slight one is likelier to be luck than to help.
+_HANDICAP = 0.3
 # Brier scores under this are all as good.
 _PERFECT = 1e-5
 # The growth of the data after which a hypothesis is due again.
@@ -201,7 +203,7 @@ class Contest:
         else:
             comparable = score if h.bend else score + self.output.identity_loss
             merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * comparable / self._count
-            self._fresh[h] = replace(fit, score=score, merit=merit)
+            self._fresh[h] = replace(fit, score=score, merit=merit + _HANDICAP * bool(h.bend))
 
     def _ranked(self) -> list[Fit]:
         """The fresh fits: by the merit of their scale's best, and then by their own BIC."""

@@ -52,15 +52,7 @@ class Surrogate:
         warp: whether the inputs may be bent one by one, or the design's mixed, if BIC favours it.
     """
 
-    kernels: tuple[str, ...] = (
-        "matern12",
-        "matern32",
-        "matern52",
-        "rbf",
-        "anova",
-        "quadratic",
-        "anova32",
-    )
+    kernels: tuple[str, ...] = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")
     form: Literal["radial", "product"] = "radial"
     method: Literal["reml", "ml"] = "reml"
     outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"

@@ -17,6 +17,8 @@ from botorch_feasible.problems import Box, Observations
 BENDS = {"log": (1.0, 1e3), "reflected": (-1.0, 1e3), "asinh": (0.0, 1.0)}
 # A pole lies beyond a limit that no result has reached, by at least this share of the way to it.
 _CLEARANCE = 0.1
+# Where thresholds lie in a gap. In its middle, a fair fit and an excellent one would score alike.
+_IN_GAP = (0.05, 0.95)
 
 
 class Targets(NamedTuple):
@@ -186,12 +188,13 @@ class Output:
 
     @cached_property
     def _thresholds(self) -> Tensor:
-        """n: the limits, and one in each gap between results, near its ends so as to be sharp."""
+        """n: the limits, and both ends of the half of the gaps between results nearest to them."""
         if not self.bends:
             return torch.zeros_like(self.data.Y[:, 0])
-        distinct, count = self._sorted, len(self.data)
-        shares = 0.05 + 0.9 * (torch.arange(len(distinct) - 1, device=distinct.device) % 2)
-        chosen = torch.cat(
-            [distinct.new_tensor(self.limits), distinct[:-1] + shares * distinct.diff()]
-        )
-        return chosen[torch.arange(count, device=distinct.device) % len(chosen)]
+        distinct, limits = self._sorted, self._sorted.new_tensor(self.limits)
+        ranks = torch.arange(1, len(distinct), device=distinct.device)[:, None]
+        away = (ranks - torch.searchsorted(distinct, limits)).abs().amin(1)
+        near = away.argsort(stable=True)[: len(away) // 2]
+        ends = distinct[near, None] + distinct.diff()[near, None] * distinct.new_tensor(_IN_GAP)
+        chosen = torch.cat([limits, ends.flatten()])
+        return chosen[torch.arange(len(self.data), device=distinct.device) % len(chosen)]

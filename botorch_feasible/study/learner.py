@@ -7,7 +7,8 @@ its course, and neither does reopening it.
 import copy
 import hashlib
 import re
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from botorch.models.model import Model
@@ -15,52 +16,37 @@ from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.shunned import Shunned
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import ProcessModel, Surrogate
-from botorch_feasible.models.calibration import calibration, distrust
-from botorch_feasible.models.crashes import fit_crashes
-from botorch_feasible.models.custom import Fit, check_fit, fit_with
+from botorch_feasible.models.custom import Fit, check_fit
 from botorch_feasible.models.surrogate import working_space
-from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
 from botorch_feasible.posterior import SetPosterior
-from botorch_feasible.posterior.base import read_for
-from botorch_feasible.posterior.hidden import constrained
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, Step, Strategy
-from botorch_feasible.strategies.base import enough_results
+from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.screening import without_codes
 from botorch_feasible.study.state import NEVER, State
 from botorch_feasible.study.stopping import Check, stop_reason
 
 
-class _Fitted(NamedTuple):
-    """The model of the calls that were `told`.
-
-    Attributes:
-        calls, codes: those calls without their error codes, and the codes.
-        data, suspects: what the model saw, and the numbers of the results that it did not.
-        raw: the model before calibration.
-    """
+@dataclass(eq=False)
+class _Cache:
+    """What follows from the calls as they were `told`: `calls` lacks the error `codes`."""
 
     told: Observations
     calls: Observations
     codes: dict[str, list[float]]
-    data: Observations
-    suspects: list[int]
-    model: Model
-    raw: Kriging
-    assessment: Assessment
+    fitted: Fitted | None = None
 
 
 class Learner:
     """The numerical half of a `Study`, which gives it the same arguments."""
 
     seed: int  # set once the journal has been read
-    _cached: _Fitted | None = None
+    _cached: _Cache | None = None
 
     def __init__(
         self,
@@ -72,7 +58,7 @@ class Learner:
         codes: tuple[float, ...],
         plateaus: tuple[float, ...],
     ) -> None:
-        self._codes, self._plateaus = codes, plateaus
+        self._codes = codes
         self.problem, self.device = problem, as_device(device)
         self.strategy = LookAhead() if strategy is None else strategy
         self.surrogate = Surrogate() if surrogate is None else surrogate
@@ -83,6 +69,7 @@ class Learner:
         self.strategy.check(problem)
         size = self.strategy.initial_size(problem) if n_initial is None else n_initial
         self.n_initial = as_count(size, "n_initial")
+        self._fitting = Fitting(problem, self.strategy, self.surrogate, self.n_initial, plateaus)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cached": None}
@@ -97,19 +84,20 @@ class Learner:
             nodes = problem.uncertainty.nodes(16, CPU)
             of_set += [nodes.values.float().tolist(), nodes.weights.float().tolist()]
         box = working_space(problem.input_bounds, problem).bounds.float().tolist()
-        of_model = [box, space.logged, self.surrogate, type(self.strategy).training]
+        of_model: list[Any] = [box, space.logged, self.surrogate, type(self.strategy).training]
+        of_model += [self._codes, self._fitting.plateaus]
         return {"model": _digest(of_model), "set": _digest(of_set)}
 
     @no_autograd
     def propose(self, state: State, q: int, judged: bool = False) -> tuple[Tensor, list[Record]]:
         """The next q rows, and the journal's notes on each; with a check if they were `judged`."""
-        used: list[_Fitted] = []
+        used: list[Fitted] = []
 
         def fit() -> tuple[Model, SetPosterior]:
             used.append(self._fitted(state))
             return used[0].model, used[0].assessment.coarse
 
-        calls, pending = self._screened(state)[0], state.pending.to(self.device)
+        calls, pending = self._screened(state).calls, state.pending.to(self.device)
         stream, memory = (
             Stream(self.device, self.seed, len(calls), len(pending)),
             copy.deepcopy(state.memory),
@@ -132,19 +120,21 @@ class Learner:
         inputs = self.problem.encode(rows).to(self.device)[:, None, : kriging.width]
         law, noise = ProcessPosterior(kriging, inputs), kriging.noise.tolist()
         moments = zip(law.mean[:, 0].tolist(), law.variance[:, 0].tolist(), strict=True)
+        if not (law.mean + law.variance).isfinite().all():
+            return [{} for _ in rows]
         rest: Record = {"noise": noise}
         if any(scales := [scale.as_json() for scale in kriging.scales]):
             rest["scales"] = scales
         return [{"prediction": {"mean": m, "variance": v, **rest}} for m, v in moments]
 
-    def _untested(self, fitted: _Fitted, taken: Tensor) -> Tensor:
+    def _untested(self, fitted: Fitted, taken: Tensor) -> Tensor:
         """The inputs of the suspects that may be simulated, and are `taken` only once."""
-        inputs, space = fitted.calls.X[fitted.suspects], self.problem.input_space.to(self.device)
+        inputs, space = taken[fitted.suspects], self.problem.input_space.to(self.device)
         once = (space.separation(inputs, taken) <= 1).sum(-1) == 1
         return inputs[once & space.contains(inputs) & self.problem.allowed(inputs)]
 
     def suspects(self, state: State) -> list[int]:
-        has_results = state.observations.measured(self.problem.feasible.limited)
+        has_results = self._screened(state).calls.measured(self.problem.feasible.limited)
         return list(self._fitted(state).suspects) if has_results else []
 
     def model(self, state: State) -> Model:
@@ -154,12 +144,12 @@ class Learner:
     def estimate(
         self, state: State, output: int | str | None = None, reason: str | None = None
     ) -> Estimate:
-        fitted = self._fitted(state)
+        fitted, cache = self._fitted(state), self._screened(state)
         whole, remarks = fitted.assessment, []
-        if fitted.codes:
+        if cache.codes:
             each = (
                 f"{', '.join(map('{:g}'.format, own))} in {name}"
-                for name, own in fitted.codes.items()
+                for name, own in cache.codes.items()
             )
             remarks.append(("Error codes", f"{'; '.join(each)}: read as failed calls"))
         if fitted.suspects:
@@ -170,11 +160,11 @@ class Learner:
                 )
             )
         own = whole if output is None else Assessment(whole.coarse.only(output), whole.shunned)
-        return Estimate.of(own, fitted.calls, self.n_initial, reason, remarks)
+        return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
         """The rough figures, once the initial design is in."""
-        calls = state.observations
+        calls = self._screened(state).calls
         if len(calls) < self.n_initial or calls.measured(self.problem.feasible.limited) < 2:
             return None
         posterior = self._fitted(state).assessment.coarse
@@ -192,78 +182,25 @@ class Learner:
         if (check := self.check(state)) is None:
             return None
         fitted = self._fitted(state)
-        if fitted.suspects and len(self._untested(fitted, fitted.calls.X)):
+        if fitted.suspects and len(self._untested(fitted, self._screened(state).calls.X)):
             return None
         return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
 
-    def _screened(self, state: State) -> tuple[Observations, dict[str, list[float]]]:
-        if (fitted := self._cached) is not None and fitted.told is state.observations:
-            return fitted.calls, fitted.codes
-        calls = state.observations.to(self.device)
-        return without_codes(calls, self.problem, self._codes, self._plateaus)
+    @no_autograd
+    def _screened(self, state: State) -> _Cache:
+        if (cache := self._cached) is None or cache.told is not state.observations:
+            calls, plateaus = state.observations.to(self.device), self._fitting.plateaus
+            cache = _Cache(
+                state.observations, *without_codes(calls, self.problem, self._codes, plateaus)
+            )
+            self._cached = cache
+        return cache
 
     @no_autograd
-    def _fitted(self, state: State) -> _Fitted:
-        if (fitted := self._cached) is not None and fitted.told is state.observations:
-            return fitted
-        (calls, codes), limited = self._screened(state), self.problem.feasible.limited
-        if calls.measured(limited) == 0:
-            raise RuntimeError(
-                "The study has no result yet for some output: tell it one, or run it."
-            )
-        seed = Stream(CPU, self.seed, len(calls), int(calls.crashed.sum())).seed()
-        problem, data, model, suspects = self._fit(calls, state.start.fits, seed)
-        raw = read_for(model, problem)
-        factors = calibration(raw, data, (len(calls) - state.start.calls) * len(data) // len(calls))
-        few = calls.measured(limited) < enough_results(self.problem, self.n_initial)
-        if few or not data.varied(limited).any():
-            factors = distrust(raw, problem, factors)
-        if isinstance(self.surrogate, Surrogate):
-            cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
-        posterior = SetPosterior.of(raw.scaled(factors, data.has_known_noise), problem, seed)
-        # If a whole initial design crashed, the simulator was broken, not the designs.
-        ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
-        first = int(ran.crashed.int().argmin())
-        ran = ran[first * (first >= self.n_initial) :]
-        if crashes := fit_crashes(ran.X[:, : raw.width], ran.crashed, problem):
-            posterior = constrained(posterior, crashes.kriging)
-        fitted = _Fitted(
-            state.observations,
-            calls,
-            codes,
-            data,
-            suspects,
-            model,
-            raw,
-            Assessment(posterior, Shunned.among(calls, suspects, self.problem)),
-        )
-        self._cached = fitted
-        return fitted
-
-    def _fit(
-        self, calls: Observations, starts: Starts, seed: int
-    ) -> tuple[Problem, Observations, Model, list[int]]:
-        """The problem that the model speaks of, the data that it saw, itself, and the suspects."""
-        region, surrogate = self.problem.feasible, self.surrogate
-        problem, data = self.strategy.training(self.problem, calls.results(bool(region.random)))
-        if not isinstance(surrogate, Surrogate):
-            data = data.complete(region.limited)
-            return problem, data, fit_with(surrogate, data, seed), []
-        if problem is not self.problem:
-            return problem, data, surrogate.fit_to(data, problem, starts), []
-
-        def fit(rows: Observations, starts: Starts) -> ProcessModel:
-            return surrogate.fit_to(
-                rows.results(bool(region.random)), problem, starts, self._plateaus
-            )
-
-        model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
-        return (
-            problem,
-            data[~data.has_number(suspects)],
-            model,
-            suspects,
-        )
+    def _fitted(self, state: State) -> Fitted:
+        cache = self._screened(state)
+        cache.fitted = cache.fitted or self._fitting(cache.calls, state.start, self.seed)
+        return cache.fitted
 
 
 def _digest(parts: list[Any]) -> str:

@@ -132,23 +132,9 @@ class ANOVA(RBF):
 
     def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
         share = theta[..., self.dim + start : self.dim + start + x1.shape[-1], None, None].sigmoid()
-        factors = self._factors(_gaps(*_scaled(theta, x1, x2, start, self._unit)))
-        return _Product.apply(torch.addcmul(1 - share, share, factors))
-
-    _unit = math.sqrt(_LOG2E / 2)
-
-    def _factors(self, gap: Tensor) -> Tensor:
-        return torch.addcmul(gap.new_zeros(()), gap, gap, value=-1).exp2_()
-
-
-class RoughANOVA(ANOVA):
-    """The same with Matern 3/2 factors, for kinks that follow the axes."""
-
-    name, after, rough, _unit = "anova32", ("anova", "matern52"), True, math.sqrt(3)
-
-    def _factors(self, gap: Tensor) -> Tensor:
-        r = gap.abs()
-        return _decay(r) * (1 + r)
+        gap = _gaps(*_scaled(theta, x1, x2, start, math.sqrt(_LOG2E / 2)))
+        decay = torch.addcmul(gap.new_zeros(()), gap, gap, value=-1).exp2_()
+        return _Product.apply(torch.addcmul(1 - share, share, decay))
 
 
 class Quadratic(NamedKernel):
@@ -158,7 +144,7 @@ class Quadratic(NamedKernel):
     Here each has its own weight, so an input that acts linearly costs the data of a line.
     """
 
-    name, after = "quadratic", ("anova", "rbf")
+    name = "quadratic"
 
     @property
     def parameters(self) -> list[Parameter]:

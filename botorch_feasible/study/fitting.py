@@ -1,0 +1,92 @@
+"""From a study's calls to a calibrated model, and its posterior of the set."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from botorch.models.model import Model
+
+from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.estimate.shunned import Shunned
+from botorch_feasible.inference.kriging import Kriging
+from botorch_feasible.models import ProcessModel, Surrogate
+from botorch_feasible.models.calibration import calibration, distrust
+from botorch_feasible.models.crashes import fit_crashes
+from botorch_feasible.models.custom import Fit, fit_with
+from botorch_feasible.models.suspects import Starts, fit_without_suspects
+from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.base import read_for
+from botorch_feasible.posterior.hidden import constrained
+from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.strategies import Strategy
+from botorch_feasible.strategies.base import enough_results
+from botorch_feasible.study.state import Start
+
+
+class Fitted(NamedTuple):
+    """A `model` of the `data` that it saw, and the numbers of the `suspects` that it did not.
+
+    Attributes:
+        raw: that model before calibration.
+    """
+
+    data: Observations
+    suspects: list[int]
+    model: Model
+    raw: Kriging
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """The settings of a study that a fit depends on."""
+
+    problem: Problem
+    strategy: Strategy
+    surrogate: Surrogate | Fit
+    n_initial: int
+    plateaus: tuple[float, ...]
+
+    def __call__(self, calls: Observations, start: Start, seed: int) -> Fitted:
+        limited = self.problem.feasible.limited
+        if calls.measured(limited) == 0:
+            raise RuntimeError(
+                "The study has no result yet of some output: tell it one, or run it."
+            )
+        seed = Stream(CPU, seed, len(calls), int(calls.crashed.sum())).seed()
+        problem, data, model, suspects = self._model(calls, start.fits, seed)
+        raw = read_for(model, problem)
+        factors = calibration(raw, data, (len(calls) - start.calls) * len(data) // len(calls))
+        few = calls.measured(limited) < enough_results(self.problem, self.n_initial)
+        if few or not data.varied(limited).any():
+            factors = distrust(raw, problem, factors)
+        if isinstance(self.surrogate, Surrogate):
+            cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
+        posterior = SetPosterior.of(raw.scaled(factors, data.has_known_noise), problem, seed)
+        # If a whole initial design crashed, the simulator was broken, not the designs.
+        ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
+        first = int(ran.crashed.int().argmin())
+        ran = ran[first * (first >= self.n_initial) :]
+        if crashes := fit_crashes(ran.X[:, : raw.width], ran.crashed, problem):
+            posterior = constrained(posterior, crashes.kriging)
+        shunned = Shunned.among(calls, suspects, self.problem)
+        return Fitted(data, suspects, model, raw, Assessment(posterior, shunned))
+
+    def _model(
+        self, calls: Observations, starts: Starts, seed: int
+    ) -> tuple[Problem, Observations, Model, list[int]]:
+        """The problem that the model speaks of, the data that it saw, itself, and the suspects."""
+        region, surrogate = self.problem.feasible, self.surrogate
+        problem, data = self.strategy.training(self.problem, calls.results(bool(region.random)))
+        if not isinstance(surrogate, Surrogate):
+            data = data.complete(region.limited)
+            return problem, data, fit_with(surrogate, data, seed), []
+        if type(self.strategy).training is not Strategy.training:
+            return problem, data, surrogate.fit_to(data, problem, starts), []
+
+        def fit(rows: Observations, starts: Starts) -> ProcessModel:
+            results = rows.results(bool(region.random))
+            return surrogate.fit_to(results, problem, starts, self.plateaus)
+
+        model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
+        return problem, data[~data.has_number(suspects)], model, suspects
