@@ -211,7 +211,9 @@ class Ledger:
             if lacking := [
                 self._problem.output_names[j] for j in self._problem.feasible.limited if j in gaps
             ]:
-                self.failures[len(self)] = f"The result had no number for {', '.join(lacking)}."
+                self.failures[len(self)] = (
+                    f"The result was NaN or infinite in {', '.join(lacking)}."
+                )
             foreseen = (
                 asked.prediction.seen_from(y, yvar)
                 if asked and asked.prediction

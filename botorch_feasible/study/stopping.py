@@ -8,8 +8,9 @@ from botorch_feasible.models.calibration import WILDEST
 from botorch_feasible.posterior.integration import SURELY_EMPTY
 from botorch_feasible.problems import Observations
 
-# Calls over which the expected error must stay under the tolerance, and be borne out.
-_CONFIRMING = 2
+# Calls over which the expected error must stay under the tolerance, and be borne out. A kernel with
+# many parameters can be lucky for two or three.
+_CONFIRMING = 4
 # A result may fall so many of the fit's standard deviations from its prediction without question.
 _PLAUSIBLE = 3.0
 # With no boundary in sight: calls per input, and at least so many, before any early stop...

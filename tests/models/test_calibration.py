@@ -66,7 +66,8 @@ def test_left_out_errors_widen_a_model_that_made_no_prediction():
     kriging = fitted().kriging
     errors, variances = kriging.processes[0].left_out()
     too_sure = kriging.scaled(X.new_tensor([0.01]), False)
-    expected = 100 * (errors.square() / variances).mean()
+    # Three parameters of the kernel, the mean and the variance were fitted to the 20 results.
+    expected = 100 * (errors.square() / variances).mean() * (1 + 5 / 20) ** 2
     assert float(calibration(too_sure, DATA, 1)) == pytest.approx(float(expected))
 
 

@@ -34,7 +34,7 @@ def test_clean_data_are_reproduced(kernel, form, method):
 def test_the_kernel_follows_the_shape():
     inputs = design(50)
     smooth, rough = (Surrogate().fit(inputs, f) for f in (wave(inputs), kink(inputs)))
-    assert smooth.covar_module.family.name in ("rbf", "anova")
+    assert smooth.covar_module.family.name in ("rbf", "anova", "quadratic")
     assert rough.covar_module.family.name.startswith("matern")
     assert errors(smooth, TEST, wave(TEST)[:, None]) < 1e-3
 

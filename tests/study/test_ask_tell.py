@@ -81,7 +81,7 @@ def test_a_gap_in_an_asked_row_is_a_failure_that_keeps_the_other_outputs(bad, pa
     )
     for view in (study, Study(two_outputs(), path=path)):
         assert view.Y.nan_to_num(-1).tolist() == [[1, 2], [3, -1]]
-        assert view.failures == {1: "The result had no number for y2."}
+        assert view.failures == {1: "The result was NaN or infinite in y2."}
 
 
 @pytest.mark.parametrize(

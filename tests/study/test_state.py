@@ -219,11 +219,17 @@ def test_a_version_1_study_keeps_its_checks_and_its_prediction_errors(path):
     study = Study(case.problem, path=path)
     errors = study._ledger.state.observations.prediction_errors
     assert_close(errors[-6:].square(), errors.new_tensor(squares))
-    assert study.model.calibration.item() == pytest.approx(np.mean(squares), rel=0.1)
     assert [check.calls for check in study._ledger.checks] == list(range(22, 32))
     study.run(case.simulator, 33, tolerance=0, progress=False)
     assert path.read_bytes().startswith(old)
     assert figures(Study(case.problem, path=path)) == figures(study)
+
+
+def test_the_prediction_errors_of_version_1_calibrate_the_model(path):
+    *lines, last = map(json.loads, (DATA / "journal_v1_converged.jsonl").read_text().splitlines())
+    last["memory"]["surprises"] = [9.0] * 6
+    path.write_text("".join(json.dumps(line) + "\n" for line in [*lines, last]))
+    assert Study(cases.Kink().problem, path=path).model.calibration.item() == pytest.approx(9, 0.1)
 
 
 def test_a_version_1_strategy_keeps_its_memory(path):

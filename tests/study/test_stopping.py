@@ -30,13 +30,13 @@ def verdict(
 @pytest.mark.parametrize(
     ("errors", "options", "reason"),
     [
-        ([0.5, 0.01, 0.01, 0.01], {}, "converged"),
-        ([0.01, 0.01], {}, None),
-        ([0.03, 0.01, 0.01], {}, None),
-        ([0.01, 0.03, 0.01], {}, None),
+        ([0.5, *[0.01] * 5], {}, "converged"),
+        ([0.01] * 4, {}, None),
+        ([0.03, *[0.01] * 4], {}, None),
+        ([0.01, 0.01, 0.03, 0.01, 0.01], {}, None),
         ([0.5, 0.01, 0.01], {"every": 8}, "converged"),
         ([0.5, 0.01], {"every": 8}, None),
-        ([0.01] * 3, {"final": 0.03}, None),
+        ([0.01] * 5, {"final": 0.03}, None),
     ],
 )
 def test_the_error_must_stay_under_the_tolerance(errors, options, reason):
@@ -48,18 +48,18 @@ def test_the_error_must_stay_under_the_tolerance(errors, options, reason):
     [
         ([2.9], 0.01, "converged"),
         ([-4], 0.01, None),
-        ([4, 0], 0.01, None),
-        ([4, 0, 0], 0.01, "converged"),
+        ([4, 0, 0, 0], 0.01, None),
+        ([4, 0, 0, 0, 0], 0.01, "converged"),
         ([4], 0.004, "converged"),
     ],
 )
 def test_after_a_poor_prediction_the_error_must_be_smaller(misses, final, reason):
-    assert verdict([0.001] * 3, misses=misses, final=final) == reason
+    assert verdict([0.001] * 5, misses=misses, final=final) == reason
 
 
 @pytest.mark.parametrize(("calls", "reason"), [(29, None), (30, "converged")])
 def test_a_set_that_fills_the_box_waits_for_more_calls(calls, reason):
-    assert verdict([0.0] * 3, calls=calls, volume=1.0) == reason
+    assert verdict([0.0] * 5, calls=calls, volume=1.0) == reason
 
 
 @pytest.mark.parametrize(
