@@ -25,14 +25,14 @@ _REACH, _MOST_CONTENDERS = 8.0, 5
 # A scale's merit is its log Brier score, plus this many times its BIC in nats per result. One that
 # trails by more than the second number is not refitted at each call.
 _BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
-# What a bend must gain in merit: a slight one is likelier to be luck than to help.
-_HANDICAP = 0.3
+# What a bend must gain on the identity, in merit and in nats per result: a slight one is likelier
+# to be luck than to help.
+_HANDICAP, _CLEAR = 0.3, 0.25
 # Brier scores under this are all as good.
 _PERFECT = 1e-5
-# The growth of the data after which a hypothesis is due again.
+# The growth of the data after which a hypothesis is due again. It then also starts afresh, since
+# a warm start stays in the optimum that suited fewer results.
 _GROWTH = 1.15
-# And after which it also starts afresh, in case its warm start sits in a poor optimum.
-_RESTART = 1.5
 # Logarithms of the inverse length scales that a cold start tries.
 _COLD_SCALES = (-1.5, -0.5, 0.5, 1.5, 2.5)
 # Decimals of a start: more would lengthen a journal, and be undone by the first step.
@@ -159,7 +159,7 @@ class Contest:
         """From its last fit and, now and then, afresh: near its `parent`'s, if it has one."""
         if (last := self._earlier.get(h)) is not None:
             yield Trial(self, h, [last.theta], last.started)
-            if self._count < _RESTART * last.started:
+            if self._count < _GROWTH * last.started:
                 return
         centre, dim = [parameter.centre for parameter in h.kernel.parameters], h.kernel.dim
         kin = next((f for f in (parent, leader, last) if f and f.hypothesis.bend == h.bend), None)
@@ -208,7 +208,11 @@ class Contest:
     def _ranked(self) -> list[Fit]:
         """The fresh fits: by the merit of their scale's best, and then by their own BIC."""
         fits = sorted(self._fresh.values(), key=lambda fit: fit.score)
-        merits = {fit.hypothesis.bend: fit.merit for fit in reversed(fits)}
+        bar = self.to_beat("") + self.output.identity_loss - _CLEAR * self._count
+        merits = {
+            fit.hypothesis.bend: (bool(fit.hypothesis.bend) and fit.score > bar, fit.merit)
+            for fit in reversed(fits)
+        }
         return sorted(fits, key=lambda fit: (merits[fit.hypothesis.bend], fit.hypothesis.bend))
 
     def result(self) -> list[Fit]:

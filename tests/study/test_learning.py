@@ -31,6 +31,18 @@ def test_a_set_of_one_in_a_million_is_learnt_and_the_study_stops():
     assert estimate.volume == pytest.approx(case.volume, rel=0.1)
 
 
+def test_a_scale_that_gains_little_does_not_displace_the_identity():
+    case = cases.TwoBranins()
+    _, estimate = run(case, 28, tolerance=0)
+    assert cases.error(estimate, case) < 0.001
+
+
+def test_a_fit_leaves_the_optimum_that_suited_fewer_results():
+    case = cases.Branin()
+    estimate = Study(case.problem, seed=9).run(case.simulator, 30, tolerance=0, progress=False)
+    assert cases.error(estimate, case) < 0.0012
+
+
 def test_branins_three_components_are_found():
     case = cases.Branin()
     _, estimate = run(case, 30, tolerance=0)
@@ -91,11 +103,15 @@ def test_a_converged_study_resumes_as_converged(tmp_path):
     assert torch.equal(first.X, again.X)
 
 
-@pytest.mark.parametrize(("case", "bound"), [(cases.Kink(), 0.03), (cases.Jump(), 0.05)])
-def test_a_rough_simulator_does_not_converge_too_soon(case, bound):
-    study, estimate = run(case, 100)
+def test_a_kink_does_not_converge_too_soon():
+    study, estimate = run(cases.Kink(), 100)
     assert study.stop_reason == "converged"
-    assert cases.error(estimate, case) < bound
+    assert cases.error(estimate, cases.Kink()) < 0.03
+
+
+def test_a_jump_keeps_a_study_going_until_its_set_is_right():
+    _, estimate = run(cases.Jump(), 100)
+    assert cases.error(estimate, cases.Jump()) < 0.03
 
 
 def test_a_study_with_nothing_left_to_ask_finds_an_island():
