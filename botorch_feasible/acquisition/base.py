@@ -23,6 +23,7 @@ from botorch_feasible.numerics.tensors import (
 )
 from botorch_feasible.posterior import Margin, SetPosterior
 from botorch_feasible.posterior.integration import room, thinned
+from botorch_feasible.posterior.margin import NearestFace
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.immutable import bare_copy
 
@@ -43,7 +44,7 @@ class Criterion(AcquisitionFunction):
     A subclass implements `evaluate`, which sees one flat float64 chunk of candidates at a time.
 
     Attributes:
-        target, posterior: of the set to learn, with its hidden constraint and without.
+        posterior: of the set to learn.
     """
 
     _log = True
@@ -60,8 +61,7 @@ class Criterion(AcquisitionFunction):
         output: int | str | None = None,
     ) -> None:
         given = problem if isinstance(problem, SetPosterior) else SetPosterior.of(model, problem)
-        self.target = given.only(output)
-        self.posterior = self.target.limits
+        self.posterior = given.only(output)
         super().__init__(model)
         self.width = given.problem.input_space.dim
         self.register_buffer("X_pending", None)
@@ -113,7 +113,14 @@ class Criterion(AcquisitionFunction):
         # The floor leaves room for a gradient, and for the squares that BoTorch's starts take.
         return values.clamp_min(-(torch.finfo(dtype).max ** 0.45)).to(dtype).reshape(shape)
 
-    def _check_outputs(self, count: int) -> None:
+    def readable(self, margin: Margin) -> Margin:
+        """A crash is one more output; a criterion that cannot take it gets the nearest face."""
+        if margin.mean.shape[-1] == 1 or (self.several_outputs and not margin.region.required):
+            return margin
+        return NearestFace(margin, self.posterior.faces.scales / self.posterior.faces.scales[0])
+
+    def _check_outputs(self) -> None:
+        count = 1 if self.posterior.by_paths else len(self.posterior.outputs)
         if count > 1 and not self.several_outputs:
             raise ValueError(
                 f"{type(self).__name__} is built on the law of one output, and the problem has "
@@ -156,8 +163,9 @@ class LookAheadCriterion(Criterion):
         super().__init__(model, problem, X_pending, output=output)
         self.points, self.weights = self._weighted_points(points, weights)
         shared = points is None and not self.whole_box
-        self.margin = self.target.points_margin if shared else self.posterior.margin(self.points)
-        self._check_outputs(self.margin.mean.shape[-1])
+        self._check_outputs()
+        margin = self.posterior.points_margin if shared else self.posterior.margin(self.points)
+        self.margin = self.readable(margin)
         self.keep(self.select(self.margin, self.weights))
         self.prepare()
 
@@ -214,13 +222,10 @@ class LookAheadCriterion(Criterion):
         if points is None:
             if weights is not None:
                 raise ValueError("weights were given without the points that they belong to.")
-            given, found = self.target, self.target.points
-            points, weights = found.designs, found.weights
+            given, found = self.posterior, self.posterior.points
             if self.whole_box:
-                points, weights = found.whole_box(given, given.stream(0, 1))
-            if given.hidden is not None:
-                weights = weights * given.hidden.probability(points).clamp_min(1e-12)
-            return points, weights
+                return found.whole_box(given, given.stream(0, 1))
+            return found.designs, found.weights
         points = as_points(points, "points", dim, device).detach()
         if points.ndim != 2 or len(points) == 0:
             raise ValueError(f"points must have shape N x {dim}, got {tuple(points.shape)}.")

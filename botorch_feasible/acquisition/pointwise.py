@@ -43,7 +43,7 @@ class PointwiseCriterion(Criterion):
                 f"problem must be a FeasibleSet for {type(self).__name__}, got a "
                 f"{type(given).__name__}. Use a look-ahead criterion, or problem.joint()."
             )
-        self._check_outputs(len(self.posterior.outputs))
+        self._check_outputs()
         self.prepare()
 
     def log_score(self, depths: Tensor, sd: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class PointwiseCriterion(Criterion):
         return super().forward(X)
 
     def evaluate(self, U: Tensor) -> Tensor:
-        margin = self.posterior.margin(U[:, 0])
+        margin = self.readable(self.posterior.margin(U[:, 0]))
         shrink = self.shrinkage(margin)
         return self.log_score(margin.face_depths / shrink, margin.sd * shrink)
 

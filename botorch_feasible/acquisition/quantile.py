@@ -71,7 +71,7 @@ class QuantileCriterion(LookAheadCriterion):
 
     @property
     def follows_nodes(self) -> bool:
-        return self.exact and self.posterior.by_paths
+        return self.exact and self.posterior.by_paths and not self.posterior.region.required
 
     def stand_in(self) -> Self | None:
         """The linearised form."""

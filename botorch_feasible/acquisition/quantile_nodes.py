@@ -26,7 +26,7 @@ class MovingNodes:
     def __init__(
         self, posterior: QuantilePosterior, designs: Tensor, nodes: Unsettled, reach: float
     ) -> None:
-        self._belief, self._designs = posterior, designs
+        self._posterior, self._designs = posterior, designs
         low, high = posterior.node_intervals(designs, nodes.index, reach).unbind(-1)
         overlap, violations = torch.minimum(-low, high), posterior.faces.violation(nodes.means)
         kept = overlap.topk(max(1, int((overlap >= 0).sum(-1).max())))[1]
@@ -45,7 +45,7 @@ class MovingNodes:
 
     def covariance(self) -> Tensor:
         """`N x (p K) x (p K)`, among the errors of each design's `means`."""
-        kriging, size = self._belief.kriging, self.index.shape[1]
+        kriging, size = self._posterior.kriging, self.index.shape[1]
         sizes = [size * process.prior.channels for process in kriging.processes]
         basis = torch.eye(sum(sizes), dtype=torch.float64, device=kriging.device).split(sizes)
 
@@ -53,5 +53,5 @@ class MovingNodes:
             root = kriging.draw(inputs, basis).movedim(-1, 1).flatten(1, 2)
             return root @ root.mT
 
-        inputs = self._belief.grid.inputs(self._designs, self.index)
+        inputs = self._posterior.grid.inputs(self._designs, self.index)
         return in_chunks(square, inputs, cost=sum(sizes) ** 2)

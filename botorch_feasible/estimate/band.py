@@ -4,9 +4,6 @@ A design's *depth* is the number of standard deviations between its margin and t
 *inner set* of a width holds the designs that are at least so deep. A promise about all of them at
 once needs a larger width than one about each, and by how much depends on how the model's errors
 are correlated along the boundary. Joint posterior paths tell.
-
-Where calls crash is known from a classifier, whose Gaussian law doubts even the calls that
-succeeded. Joint paths of it would leave nothing, so it is held to the level design by design.
 """
 
 import math
@@ -38,7 +35,7 @@ _TOLERANCE, _TRIALS = 0.15, 7
 _NOISE = 0.06
 # A cushion widens by at most this factor, so that a set with no boundary loses nothing.
 _MOST_CUSHION = 10.0
-# A inner set with this share of the plug-in set is measured on that one's points.
+# An inner set with this share of the plug-in set is measured on that one's points.
 _REUSED = 0.3
 # Particles that start the search for a smaller one, and the members that spare it.
 _STARTERS, _ENOUGH = 1024, 128
@@ -51,23 +48,11 @@ class SimultaneousBand:
 
     def __init__(self, assessment: Assessment, level: float) -> None:
         self.assessment, self.posterior, self.level = assessment, assessment.posterior, level
-        self._limits, self._hidden = self.posterior.limits, self.posterior.hidden
-
-    def depth(self, designs: Tensor) -> Tensor:
-        """Negative too where calls may crash."""
-        depth = self._limits.depth(designs)
-        if self._hidden is None:
-            return depth
-        clearance = self._hidden.depth(designs) - hidden_width(self.level)
-        return depth.where(clearance >= 0, clearance.minimum(depth))
+        self.depth = self.posterior.depth
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         """At most 0 on the inner set. It is in spreads of the outputs, so smoother than `depth`."""
-        bound = self._limits.upper_bound(designs, width) / self._limits.scale
-        if self._hidden is None:
-            return bound
-        clearance = self._hidden.upper_bound(designs, hidden_width(self.level))
-        return bound.maximum(clearance / self._hidden.scale)
+        return self.posterior.upper_bound(designs, width) / self.posterior.scale
 
     def value(self, designs: Tensor, width: float) -> Tensor:
         """`upper_bound`, made positive wherever the plug-in estimate says no, or is shunned."""
@@ -83,10 +68,8 @@ class SimultaneousBand:
 
     def sample(self, width: float) -> WeightedSample:
         """Weighted points of the inner set."""
-        whole, score = (
-            self.assessment.sample,
-            on_cube(self.posterior, partial(self.value, width=width)),
-        )
+        whole = self.assessment.sample
+        score = on_cube(self.posterior, partial(self.value, width=width))
         clear = self.assessment.shunned.clear(self.posterior.space.from_unit(whole.points))
         kept = (self.depths >= width) & clear
         if whole.weights[kept].sum() >= _REUSED * whole.volume:
@@ -169,7 +152,7 @@ class SimultaneousBand:
 
     def _needed(self, designs: Tensor, width: float) -> float:
         """The width at which these designs of the inner set of `width` would hold together."""
-        posterior, level, stream = self._limits, self.level, self.assessment.stream(9)
+        posterior, level, stream = self.posterior, self.level, self.assessment.stream(9)
         depths, order = posterior.depth(designs).sort()
         count = min(len(designs), posterior.capacity)
         shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
@@ -190,13 +173,8 @@ class SimultaneousBand:
 
 
 def lone_width(level: float) -> float:
-    """The width that one design needs by itself. A inner set never exceeds the plug-in one."""
+    """The width that one design needs by itself. An inner set never exceeds the plug-in one."""
     return max(0.0, float(ndtri(level)))
-
-
-def hidden_width(level: float) -> float:
-    """The width kept from the region where calls crash, which may take half the risk."""
-    return lone_width((1 + level) / 2)
 
 
 def _worst(falls: Tensor, level: float) -> float:

@@ -33,9 +33,7 @@ class Conservative(Estimator):
         if sample.volume == 0:
             return None
         doubtful = posterior.space.to_unit(self.assessment.points.designs)
-        found = rim(
-            sample, min(_RAYS, posterior.limits.capacity), self.assessment.stream(10), doubtful
-        )
+        found = rim(sample, min(_RAYS, posterior.capacity), self.assessment.stream(10), doubtful)
         inner, outer, ends = map(posterior.space.from_unit, found)
         # Outer points bracket the boundary from the safe side, unless a known constraint made it.
         edge = outer.where(posterior.problem.allowed(outer)[:, None], inner)

@@ -92,7 +92,7 @@ class Estimate(Immutable):
         Returns:
             Its posterior `mean` and `sd`, and `lower` and `upper` ends that hold it at `level`.
         """
-        level, posterior = as_level(level), self._assessment.posterior.limits
+        level, posterior = as_level(level), self._assessment.posterior
         if not posterior.space.contains(
             as_points(x, "x", self.problem.dim, posterior.device)
         ).all():

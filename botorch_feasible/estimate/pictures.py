@@ -131,10 +131,10 @@ def _field(
         values = estimator.value(designs)
         return values.where(problem.allowed(designs), values.abs() + 1e-300)
 
-    limits = {
-        problem.output_names[output]: on_grid(posterior.limits.only(output).value, fine)
-        for output in posterior.outputs * (len(posterior.outputs) > 1)
-    }
+    limits = {}
+    for output in posterior.outputs * (len(posterior.outputs) > 1):
+        own = posterior.of(posterior.whole_kriging, problem.only(output))
+        limits[problem.output_names[output]] = on_grid(own.value, fine)
     return plots.Field(
         on_grid(lambda designs: posterior.probability(designs) * problem.allowed(designs), coarse),
         on_grid(value, fine if estimator.effort == 1 else coarse),

@@ -23,10 +23,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from botorch_feasible.inference.kernels import Kernel, Parameter
-from botorch_feasible.models.propagation import log_chance, propagate
+from botorch_feasible.models.propagation import propagate
 from botorch_feasible.models.targets import Targets
 from botorch_feasible.numerics.linalg import add_diagonal, leave_one_out
-from botorch_feasible.numerics.normal import FAR, cdf, log_density
+from botorch_feasible.numerics.normal import FAR, cdf
 from botorch_feasible.numerics.optimize import minimise
 from botorch_feasible.numerics.tensors import as_float64, block_size
 
@@ -224,14 +224,10 @@ class Likelihood:
         inexact, ends, (last, noise) = self._inexact[index], marks[..., :2], self._sites
         with torch.no_grad():
             start = last[index].where(inexact & ~last[index].isnan(), values[..., 0])
-            sites, own, mean, spread = propagate(
-                matrix, variance, ends, inexact, start, noise[index]
-            )
-            last[index], noise[index] = sites, own
-            total = spread + own
-            made_up = log_density((sites - mean) * total.rsqrt()) - total.log() / 2
-        correction = (made_up - log_chance(ends, mean, spread)).where(inexact, 0.0).sum(1)
-        return sites[..., None].where(inexact[..., None], values), own, correction
+            sites = propagate(matrix, variance, ends, inexact, (start, noise[index]))
+            last[index], noise[index] = sites[:2]
+        correction = (sites.log_density() - sites.log_chance(ends)).where(inexact, 0.0).sum(1)
+        return sites.values[..., None].where(inexact[..., None], values), sites.noise, correction
 
     def _in_chunks(self, theta: Tensor, which: list[int]) -> Iterator[tuple[Solution, Tensor]]:
         cost = self.count**2 * (4 + self._all.features.shape[2])

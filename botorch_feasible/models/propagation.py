@@ -5,6 +5,8 @@ variance that the interval gives it, when all the other results are known: the *
 fixed point, the evidence has the gradient of the sites' Gaussian likelihood.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -21,21 +23,48 @@ _LEAST = 1e-6
 _NARROW = 1e-2
 
 
+class Sites(NamedTuple):
+    """`B x n` made-up results with their noise variances, and the laws of the cavities."""
+
+    values: Tensor
+    noise: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def log_chance(self, ends: Tensor) -> Tensor:
+        """Of each interval, under its cavity."""
+        return log_normal_mass(*_scores(ends, self.mean, (self.variance + BLUR).sqrt()))
+
+    def log_density(self) -> Tensor:
+        """Of each site, likewise. The evidence is the sites' own, with chances for these."""
+        total = self.variance + self.noise
+        return log_density((self.values - self.mean) * total.rsqrt()) - total.log() / 2
+
+
 def propagate(
-    matrix: Tensor, variance: Tensor, ends: Tensor, inexact: Tensor, values: Tensor, noise: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`B x n` sites, as values and noise variances, and the means and variances of the cavities.
+    matrix: Tensor,
+    scale: Tensor,
+    ends: Tensor,
+    inexact: Tensor,
+    start: tuple[Tensor, Tensor],
+    log_odds: Tensor | None = None,
+) -> Sites:
+    """The fixed point, for B processes with an unknown constant mean.
 
     Args:
-        matrix, variance: the `B x n x n` correlations of the results, and their `B x 1` scale.
+        matrix, scale: the `B x n x n` correlations of the results, and their `B x 1` variance.
         ends, inexact: `B x n x 2`, and the `B x n` rows that they speak of.
-        values, noise: the sites to start from; an exact result and 0 elsewhere.
+        start: the sites' values and noise; an exact result and 0 elsewhere.
+        log_odds: with which each result may have come by accident. The mean is then 0.
     """
-    before = torch.full_like(values, torch.inf)
+    (values, noise), before = start, torch.full_like(start[0], torch.inf)
     for sweep in range(_SWEEPS + 1):
-        mean, spread = _cavities(matrix, variance, values, noise)
+        mean, spread = _cavities(matrix, scale, values, noise, log_odds is None)
         sd = (spread + BLUR).sqrt()
         shift, share, chance = _truncated(*_scores(ends, mean, sd))
+        if log_odds is not None:
+            true, chance = (chance - log_odds).sigmoid(), chance.logaddexp(log_odds)
+            shift, share = true * shift, (true * (share - (1 - true) * shift**2)).clamp_min(_LEAST)
         if sweep == _SWEEPS or not ((chance - before).abs().where(inexact, 0.0) > _SETTLED).any():
             break
         before = chance
@@ -44,12 +73,7 @@ def propagate(
         pull = torch.lerp(values / noise, (mean + sd * shift / share) / wanted, _DAMPING)
         taken = inexact & (pull / precision).isfinite()
         values, noise = (pull / precision).where(taken, values), (1 / precision).where(taken, noise)
-    return values, noise, mean, spread
-
-
-def log_chance(ends: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-    """Of each interval, under its cavity."""
-    return log_normal_mass(*_scores(ends, mean, (variance + BLUR).sqrt()))
+    return Sites(values, noise, mean, spread)
 
 
 def _scores(ends: Tensor, mean: Tensor, sd: Tensor) -> tuple[Tensor, ...]:
@@ -57,13 +81,13 @@ def _scores(ends: Tensor, mean: Tensor, sd: Tensor) -> tuple[Tensor, ...]:
 
 
 def _cavities(
-    matrix: Tensor, variance: Tensor, values: Tensor, noise: Tensor
+    matrix: Tensor, variance: Tensor, values: Tensor, noise: Tensor, free: bool
 ) -> tuple[Tensor, Tensor]:
-    """Left-out laws of the latent values, with the constant mean unknown."""
+    """Left-out laws of the latent values, about a constant mean that is `free`, or 0."""
     factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, noise / variance))
     inverse = torch.cholesky_inverse(factor.where(failed[:, None, None] == 0, torch.nan))
     ones = inverse.sum(-1)
-    shares = ones / ones.sum(-1, keepdim=True)
+    shares = ones * (free / ones.sum(-1, keepdim=True))
     precision = inverse.diagonal(dim1=1, dim2=2) - ones * shares
     pull = (inverse * values[:, None]).sum(-1) - ones * (shares * values).sum(-1, keepdim=True)
     return values - pull / precision, (variance / precision - noise).clamp_min(1e-4 * BLUR)

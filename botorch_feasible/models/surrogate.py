@@ -128,14 +128,13 @@ class Surrogate:
         )
         outputs, unit, region = [], space.to_unit(data.X), problem.feasible
         for i, (column, limits) in enumerate(zip(columns, region.limits, strict=True)):
-            if not problem.scale_free or column.has_known_noise:
+            reading = read(unit, column.Y[:, 0], limits, plateaus)
+            if column.has_known_noise or not (problem.scale_free or reading.two_valued):
                 outputs.append(Output(column, both))
                 continue
-            reading = read(unit, column.Y[:, 0], limits, plateaus)
             finite = tuple(filter(math.isfinite, limits)) if self.warp else ()
-            outputs.append(
-                Output(column, both, reading, finite, reading.two_valued and i in region.random)
-            )
+            random = reading.two_valued and i in region.random
+            outputs.append(Output(column, both, reading, finite, random))
         return outputs
 
     def _model(

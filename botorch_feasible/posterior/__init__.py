@@ -3,7 +3,7 @@
 from botorch_feasible.posterior.base import SetPosterior
 from botorch_feasible.posterior.integration import IntegrationPoints
 from botorch_feasible.posterior.margin import Margin
-from botorch_feasible.posterior.nodal import MeanPosterior
+from botorch_feasible.posterior.mean import MeanPosterior
 from botorch_feasible.posterior.quantile import QuantilePosterior
 
 __all__ = ["IntegrationPoints", "Margin", "MeanPosterior", "QuantilePosterior", "SetPosterior"]

@@ -17,6 +17,7 @@ from torch import Tensor
 from botorch_feasible.inference.functionals import PointSums
 from botorch_feasible.inference.kriging import Kriging, side_by_side
 from botorch_feasible.inference.stock import read_model
+from botorch_feasible.models.crashes import RUNS
 from botorch_feasible.numerics.tensors import Stream, in_chunks, no_autograd
 from botorch_feasible.posterior.faces import Faces
 from botorch_feasible.posterior.integration import DOUBT, IntegrationPoints, integration_points
@@ -36,14 +37,13 @@ class SetPosterior(ABC):
 
     Attributes:
         outputs: the problem's outputs that have a limit. `kriging` and `region` hold these alone,
-            on their latent scales.
+            on their latent scales, and then the `crashes`.
+        crashes: if calls crash in a pattern, one more output of two values, which they must pass.
+        stated: the limits of `region` in the user's units.
         nodes: weighted values of the uncertain inputs; one node of no width if there are none.
-        crashes: a latent output that is positive where calls crash, if they do in a pattern.
-        hidden: the posterior of the designs that it leaves, unless it counts among the outputs.
         by_paths: whether a probability needs sample paths, which cost far more than the margin.
     """
 
-    hidden: "SetPosterior | None" = None
     by_paths = False
     _kinds: ClassVar[dict[type[Problem], type["SetPosterior"]]] = {}
 
@@ -57,47 +57,38 @@ class SetPosterior(ABC):
         self.whole_kriging, self.problem, self.seed = kriging, problem, seed
         self.device, self.outputs = kriging.device, problem.feasible.limited
         self.space, self.kriging = problem.space.to(self.device), kriging.select(self.outputs)
-        each = zip(self.outputs, self.kriging.scales, self.kriging.spread.tolist(), strict=True)
-        limits = tuple(scale.limits(*problem.feasible.limits[i], sd) for i, scale, sd in each)
-        self.crashes = crashes
+        self.crashes, self.stated = crashes, [problem.feasible.limits[i] for i in self.outputs]
         if crashes is not None:
-            self.kriging, limits = (
-                side_by_side([self.kriging, crashes]),
-                (*limits, (-torch.inf, 0.0)),
-            )
-        self.region = Region(limits, problem.feasible.complement)
+            self.kriging, self.stated = side_by_side([self.kriging, crashes]), [*self.stated, RUNS]
+        each = zip(self.kriging.scales, self.stated, self.kriging.spread.tolist(), strict=True)
+        limits = tuple(scale.limits(*ends, spread) for scale, ends, spread in each)
+        complement = problem.feasible.complement
+        self.region = Region(limits, complement, required=int(complement and crashes is not None))
         self.faces = Faces(self.region, self.kriging.spread)
         self.nodes = Nodes(self.space.bounds[:1, :0], self.space.bounds.new_ones(1), exact=True)
 
     @staticmethod
     @no_autograd
-    def of(model: Model | Kriging, problem: Problem, seed: int = 0) -> "SetPosterior":
+    def of(
+        model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
+    ) -> "SetPosterior":
         """Given any supported model. The seed is that of its Monte Carlo figures."""
         kinds = [kind for key, kind in SetPosterior._kinds.items() if isinstance(problem, key)]
         if not kinds:
             raise TypeError(
                 f"problem must be a FeasibleSet, QuantileSet or MeanSet, got {problem!r}."
             )
-        return kinds[0](read_for(model, problem), problem, seed)
+        return kinds[0](read_for(model, problem), problem, seed, crashes)
 
     def about(self, problem: Problem) -> "SetPosterior":
         """What the same model says of another set of the same inputs and outputs."""
         if problem is self.problem:
             return self
-        return self.with_limits(self.of(self.whole_kriging, problem, self.seed))
-
-    def with_limits(self, limits: "SetPosterior") -> "SetPosterior":
-        """Another posterior, under this one's hidden constraint."""
-        return limits
+        return self.of(self.whole_kriging, problem, self.seed, self.crashes)
 
     def only(self, output: int | str | None) -> "SetPosterior":
         """Of the set of one output's limits alone; with None, this one."""
         return self.about(self.problem.only(output))
-
-    @property
-    def limits(self) -> "SetPosterior":
-        """Of the set of the limits alone, wherever calls crash."""
-        return self
 
     def stream(self, *key: int) -> Stream:
         return Stream(self.device, self.seed, *key)
@@ -160,13 +151,11 @@ class SetPosterior(ABC):
         """The expected error on these points and by the margin, as a share of the set."""
         found, volume = self.points, self.points.volume
         chances = self.points_margin.log_probability()[0].exp()
-        if self.hidden is not None:
-            chances = chances * self.hidden.probability(found.designs, PATHS // 8)
         return found.misclassified(chances > 0.5, chances) / volume if volume else torch.inf
 
     def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
-        """`count N` nodes, each of which may decide its design's verdict; none if all do alike."""
-        return stream.integers(1, 0)
+        """Values of `count N` nodes that may decide each design's verdict; none if all do alike."""
+        return self.nodes.values[:0]
 
     def refined(
         self, pilots: Tensor, displaced: Callable[[float], float], negligible: float

@@ -1,7 +1,5 @@
 """How far outputs are from a region: one signed number, at most 0 inside it."""
 
-from functools import reduce
-
 import torch
 from torch import Tensor
 
@@ -16,6 +14,8 @@ class Faces:
         self.region = region
         self._scales = (1 / spread).tolist() if len(spread) > 1 else [1.0]
         self.scales = spread.new_tensor(self._scales)
+        self._worsening = self.scales.clone()
+        self._worsening[: len(spread) - region.required] *= -1 if region.complement else 1
 
     def _excesses(self, y: Tensor) -> list[Tensor]:
         """By how much each output passes its nearer limit."""
@@ -27,18 +27,20 @@ class Faces:
     def worst(self, y: Tensor, among: int | None = None) -> Tensor:
         """The face that each of `N x p` outputs does worst on, among the first so many."""
         excess = torch.stack(self.region.excesses(y), dim=-1)
-        return (excess * self.scales[[i for i, _, _ in self.region.faces]])[:, :among].argmax(-1)
+        excess = excess * self.scales[[i for i, _, _ in self.region.faces]]
+        if self.region.required:
+            # Its rival is minus the largest of the others.
+            excess[:, -1] += 2 * excess[:, :-1].amax(-1)
+        return excess[:, :among].argmax(-1)
 
     def violation(self, y: Tensor) -> Tensor:
         """Of `... x p` outputs: the largest excess, or minus that for a complement."""
-        worst = reduce(torch.maximum, self._excesses(y))
-        return -worst if self.region.complement else worst
+        return self.region.violation(self._excesses(y))
 
     def interval(self, y: Tensor, reach: Tensor) -> Tensor:
         """`... x 2`: the least and the largest violation if each output may move by `reach`."""
-        excess, reach = torch.stack(self._excesses(y), dim=-1), reach * self.scales
-        ends = torch.stack([(excess - reach).amax(-1), (excess + reach).amax(-1)], dim=-1)
-        return -ends.flip(-1) if self.region.complement else ends
+        excess, reach = torch.stack(self._excesses(y)), (reach * self._worsening).movedim(-1, 0)
+        return self.region.violation(torch.stack([excess - reach, excess + reach], -1).unbind())
 
     def independent_interval(self, y: Tensor, sd: Tensor, width: float) -> Tensor:
         """`interval` for independent errors, which are unlikely to be favourable all at once.
@@ -46,7 +48,7 @@ class Faces:
         Outside the box, it reaches 0 when the chance to be inside is that of `width` deviations.
         """
         ends = self.interval(y, width * sd)
-        if y.shape[-1] == 1:
+        if y.shape[-1] == 1 or self.region.required:
             return ends
         excess = torch.stack(self._excesses(y), dim=-1)
         scores, worst = excess / (sd * self.scales), excess.amax(-1, keepdim=True)

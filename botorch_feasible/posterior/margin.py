@@ -17,12 +17,14 @@ from botorch_feasible.inference.functionals import Functionals
 from botorch_feasible.inference.process import mix, readouts
 from botorch_feasible.numerics.linalg import sampling_root
 from botorch_feasible.numerics.normal import FAR, log_normal_mass, log_normal_tails
+from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.orthant import by_doubt, log_box_probabilities
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.problems import Region
+from botorch_feasible.problems import Region, below
 
 # Components are left out while they can change a sum by less than this share: time against bias.
 _SETTLED = 4e-3
+NOT_POSITIVE = below(0.0)
 
 
 class Margin:
@@ -45,7 +47,7 @@ class Margin:
         region: Region,
         mean: Tensor | None = None,
     ) -> None:
-        self._parts, self._mixing, self.region = list(parts), mixing, region
+        self.parts, self._mixing, self.region = list(parts), mixing, region
         self._scalar = all(part.process.prior.channels == 1 for part in parts)
         self.mean = mix(torch.cat([p.mean() for p in parts], -1), mixing) if mean is None else mean
         self._blocks = [self._floored(part) for part in parts]
@@ -68,7 +70,7 @@ class Margin:
 
     @cached_property
     def _readouts(self) -> tuple[Tensor, ...]:
-        return readouts([part.process for part in self._parts], self._mixing)
+        return readouts([part.process for part in self.parts], self._mixing)
 
     def _covariance(self) -> Tensor:
         terms = (a @ block @ a.T for a, block in zip(self._readouts, self._blocks, strict=True))
@@ -101,8 +103,8 @@ class Margin:
 
         With `... x N x k` standardised `errors`, that of the components so moved.
         """
-        inner = torch.minimum(errors - self.lower, self.upper - errors).amin(-1)
-        return -inner if self.region.complement else inner
+        excess = torch.maximum(self.lower - errors, errors - self.upper)
+        return -self.region.violation(excess.unbind(-1))
 
     @property
     def face_depths(self) -> Tensor:
@@ -122,19 +124,22 @@ class Margin:
 
     def log_probability(self) -> tuple[Tensor, Tensor]:
         """Logs of the N probabilities of being in the set, and of being out of it."""
+        k = self.mean.shape[-1] - self.region.required
+        lower, upper = self.lower[:, :k], self.upper[:, :k]
         if self.correlation is not None:
-            inside, outside = log_box_probabilities(self.lower, self.upper, self.correlation)
+            verdicts = log_box_probabilities(lower, upper, self.correlation[:, :k, :k])
         else:
-            each = log_normal_mass(self.lower, self.upper)
-            # Out by the first component, or else by the second, and so on: exact in both tails.
-            before = torch.nn.functional.pad(each[:, :-1].cumsum(-1), (1, 0))
-            inside = each.sum(-1)
-            outside = (before + log_normal_tails(self.lower, self.upper)).logsumexp(-1)
-        return (outside, inside) if self.region.complement else (inside, outside)
+            verdicts = _log_all(log_normal_mass(lower, upper), log_normal_tails(lower, upper))
+        inside, outside = verdicts[::-1] if self.region.complement else verdicts
+        if not self.region.required:
+            return inside, outside
+        rest = self.lower[:, k:], self.upper[:, k:]
+        inside = torch.column_stack([inside, log_normal_mass(*rest)])
+        return _log_all(inside, torch.column_stack([outside, log_normal_tails(*rest)]))
 
     def rho(self, U: Tensor) -> Tensor:
         """`b x N x k x Q` signed loadings on Z, for `b x q x D` candidates."""
-        pairs = zip(self._parts, self._readouts, strict=True)
+        pairs = zip(self.parts, self._readouts, strict=True)
         loadings = torch.cat([part.loadings(U) @ readout.T for part, readout in pairs], dim=1)
         return (loadings / self.sd).movedim(1, -1)
 
@@ -142,14 +147,14 @@ class Margin:
         """`b x N x k` shares r^2 of the variance that observing `b x q x D` would remove."""
         if not self._scalar:
             return self.rho(U).square().sum(-1).clamp(max=1)
-        squares = [part.loadings(U).square() for part in self._parts]
+        squares = [part.loadings(U).square() for part in self.parts]
         gains = [square[:, 0] if U.shape[1] == 1 else square.sum(1) for square in squares]
         return (self._add_variances(gains) / self._variance).clamp(max=1)
 
     def draw(self, count: int, stream: Stream) -> Tensor:
         """`count x N x k` draws of the errors, in standard deviations, joint over the designs."""
         errors = []
-        for part in self._parts:
+        for part in self.parts:
             covariance = part.joint_covariance().flatten(2).flatten(0, 1)
             root = sampling_root(covariance, part.process.floor)
             errors.append((stream.normal(count, len(root)) @ root.T).view(count, len(self), -1))
@@ -161,12 +166,38 @@ class Margin:
     def __getitem__(self, index: Tensor) -> "Margin":
         """The margin of some designs."""
         other = copy.copy(self)
-        other._parts = [part[index] for part in self._parts]
+        other.parts = [part[index] for part in self.parts]
         other._blocks = [block[index] for block in self._blocks]
         for name in ("mean", "sd", "_variance", "lower", "upper", "correlation"):
             if vars(self).get(name) is not None:
                 setattr(other, name, getattr(self, name)[index])
         return other
+
+
+class NearestFace(Margin):
+    """Of a `whole` margin, the one face that sets each design's depth, in sds times `scales`."""
+
+    def __init__(self, whole: Margin, scales: Tensor) -> None:
+        self._whole, self._scales, self.region = whole, scales, NOT_POSITIVE
+        self._slope = -with_gradient(whole.depth, torch.zeros_like(whole.sd))[1]
+        self.sd = (self._slope.abs() * whole.sd * scales).sum(-1, keepdim=True)
+        self.mean = -whole.depth()[:, None] * self.sd
+
+    def rho(self, U: Tensor) -> Tensor:
+        return (self._whole.rho(U) * self._slope[..., None]).sum(-2, keepdim=True)
+
+    def explained(self, U: Tensor) -> Tensor:
+        return (self._whole.explained(U) * self._slope.abs()).sum(-1, keepdim=True)
+
+    def __getitem__(self, index: Tensor) -> Margin:
+        return NearestFace(self._whole[index], self._scales)
+
+
+def _log_all(inside: Tensor, outside: Tensor) -> tuple[Tensor, Tensor]:
+    """Log chances that all of `N x k` independent events hold, and that they do not."""
+    # Out by the first, or else by the second, and so on: exact in both tails.
+    before = torch.nn.functional.pad(inside[:, :-1].cumsum(-1), (1, 0))
+    return inside.sum(-1), (before + outside).logsumexp(-1)
 
 
 @lru_cache(maxsize=64)

@@ -14,12 +14,12 @@ from torch import Tensor
 from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.base import PATHS
 from botorch_feasible.posterior.integration import DOUBT
-from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.margin import NOT_POSITIVE, Margin
 from botorch_feasible.posterior.nodal import shift
 from botorch_feasible.posterior.paths import Paths
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.posterior.refinement import climbed, focused
-from botorch_feasible.problems import QuantileSet, below
+from botorch_feasible.problems import QuantileSet
 from botorch_feasible.problems.uncertainty import MIN_ALPHA
 
 # The margin's fluctuation averages this many ranks on each side of the pivot; fewer on a line,
@@ -39,8 +39,6 @@ _JOINT_DESIGNS, _SIZING_PATHS = 160, 128
 _TAIL, _NORMAL_TAIL = 0.125, 1.647
 # Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
 _NEAR, _MOST_NEAR = 0.25, 16
-
-_NOT_POSITIVE = below(0.0)
 
 
 class QuantilePosterior(RankedPosterior, of=QuantileSet):
@@ -122,12 +120,12 @@ class QuantilePosterior(RankedPosterior, of=QuantileSet):
             coefficients = coefficients @ self.kriging.mixing
         parts = self.grid.sums(index, coefficients)(designs)
         total = coefficients.new_ones(1, coefficients.shape[-1])
-        return Margin(parts, total if total.numel() > 1 else None, _NOT_POSITIVE, mean[:, None])
+        return Margin(parts, total if total.numel() > 1 else None, NOT_POSITIVE, mean[:, None])
 
     def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
         index, _, shares, _ = self.deciding_nodes(designs)
         drawn = (stream.uniform(count, *shares.shape).log() / shares).argmax(-1, keepdim=True)
-        return index.expand(count, -1, -1).gather(-1, drawn).reshape(-1)
+        return self.nodes.values[index.expand(count, -1, -1).gather(-1, drawn).reshape(-1)]
 
     def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
         # The linearised margin misses changes of rank and of active face.
@@ -137,18 +135,10 @@ class QuantilePosterior(RankedPosterior, of=QuantileSet):
         if self.alpha > 0:
             return Paths(self.finest).violating_shares(designs)
         # The nodes of a worst case crowd into the corners, so they measure no probability.
-        rare, listed = (
-            self.problem.with_alpha(10 * MIN_ALPHA),
-            self.uncertainty.listed,
-        )
-        nodes = rare.uncertainty.nodes(
-            _OF_THE_LAW[self.separable] if listed is None else len(listed), self.device
-        )
-        return (
-            QuantilePosterior(self.whole_kriging, rare, 0, self.crashes)
-            .on(nodes)
-            .violation_paths(designs)
-        )
+        rare, listed = self.about(self.problem.with_alpha(10 * MIN_ALPHA)), self.uncertainty.listed
+        assert isinstance(rare, QuantilePosterior)
+        size = _OF_THE_LAW[self.separable] if listed is None else len(listed)
+        return rare.on(rare.uncertainty.nodes(size, self.device)).violation_paths(designs)
 
     def refined(
         self, pilots: Tensor, displaced: Callable[[float], float], negligible: float

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import torch
@@ -21,6 +21,8 @@ class Region:
     complement: bool = False
     #: The outputs that pass or fail by chance, whose limit is on that chance.
     random: tuple[int, ...] = ()
+    #: So many outputs, the last, stand outside the complement: each must be within its limits.
+    required: int = 0
 
     def __post_init__(self) -> None:
         check_limit(self.n_outputs, MAX_OUTPUTS, "outputs")
@@ -67,6 +69,12 @@ class Region:
     def excesses(self, y: Tensor) -> list[Tensor]:
         """For each face, by how much `... x p` outputs pass it."""
         return [y[..., i] - c if sign > 0 else c - y[..., i] for i, sign, c in self.faces]
+
+    def violation(self, excesses: Sequence[Tensor]) -> Tensor:
+        """At most 0 in the region, from by how much each output passes its nearer limit."""
+        split = len(excesses) - self.required
+        worst = reduce(torch.maximum, excesses[:split])
+        return reduce(torch.maximum, excesses[split:], -worst if self.complement else worst)
 
     def __invert__(self) -> "Region":
         return replace(self, complement=not self.complement)

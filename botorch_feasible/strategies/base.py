@@ -1,4 +1,4 @@
-"""What every strategy does: the initial design first, and learning where calls crash."""
+"""What every strategy does: the initial design first, and then its own choice."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.problems import Observations, Problem
-from botorch_feasible.strategies.crashes import probe_crashes
 from botorch_feasible.strategies.filling import fill, random_inputs
 from botorch_feasible.strategies.step import Step
 
@@ -46,8 +45,6 @@ class Strategy(ABC):
         )
         left = q if blind else min(q, max(0, step.n_initial - len(step.taken)))
         first = fill(step, left)
-        if left < q and calls.crashed.any():
-            first = torch.cat([first, probe_crashes(step.adding(first), q - left)])
         if len(first) == q:
             return first
         shape = q - len(first), first.shape[1]

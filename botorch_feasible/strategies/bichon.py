@@ -65,7 +65,7 @@ class ParetoBichon(_Bichon):
             ]
             pairs = zip(criteria, best, strict=True)
             ideal = torch.cat([criterion(point, step.pending) for criterion, point in pairs])
-            nearness = partial(_nearness, criteria, ideal, posterior.kriging.spread)
+            nearness = partial(_nearness, criteria, ideal, posterior.kriging.spread[: len(ideal)])
             candidates = search.candidates(torch.cat(best + doubtful))
             step = step.adding(search.batch(nearness, candidates, 1))
         return step.pending[-q:]

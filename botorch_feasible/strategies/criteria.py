@@ -140,9 +140,9 @@ def maximise(step: Step, criterion: Criterion, q: int, doubtful: Tensor | None =
     Args:
         doubtful: designs near which to look most; by default, the integration points.
     """
-    search, rough = Search(step, criterion.target), criterion.stand_in()
+    search, rough = Search(step, criterion.posterior), criterion.stand_in()
     candidates = search.candidates(
-        criterion.target.points.designs if doubtful is None else doubtful
+        criterion.posterior.points.designs if doubtful is None else doubtful
     )
     if not isinstance(criterion, LookAheadCriterion) or rough is None:
         return search.batch(

@@ -21,7 +21,7 @@ from botorch_feasible.acquisition import qLogMEEM
 from botorch_feasible.numerics.tensors import as_number, in_chunks
 from botorch_feasible.posterior import QuantilePosterior, SetPosterior
 from botorch_feasible.posterior.integration import PARTICLES, allowed_start, on_cube, room
-from botorch_feasible.problems import Problem, QuantileSet
+from botorch_feasible.problems import Problem, QuantileSet, Region
 from botorch_feasible.sampling.subset import KEPT, subset_simulation
 from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.strategies.base import Strategy
@@ -72,9 +72,7 @@ class MultilevelMEEM(Strategy):
         if known or not ladder.levels:
             # Few particles are still in doubt, so designs are sought in the band that is.
             return LookAhead(qLogMEEM).choose(step, q)
-        target, points = ladder.target(), ladder.designs
-        runs = target.hidden.probability(points) if target.hidden else torch.ones_like(points[:, 0])
-        criterion = qLogMEEM(step.model, target, points, runs.clamp_min(1e-12) / len(points))
+        criterion = qLogMEEM(step.model, ladder.target(), ladder.designs)
         return maximise(step, criterion, q, criterion.thinned(step.stream, PARTICLES // 2).points)
 
 
@@ -84,8 +82,8 @@ class _Ladder:
     particles: Tensor
 
     def __init__(self, step: Step, optimism: float) -> None:
-        self.whole, self.stream, self.optimism = step.posterior, step.stream, optimism
-        self.posterior = cast(QuantilePosterior, self.whole.limits)
+        self.posterior = cast(QuantilePosterior, step.posterior)
+        self.stream, self.optimism = step.stream, optimism
         self.levels = list(step.memory.get("levels", []))
         self.size = PARTICLES * room(self.posterior.device)
         self.walk = Walk(on_cube(self.posterior, partial(self._optimistic, _REACH)), self.stream)
@@ -121,33 +119,23 @@ class _Ladder:
         """Whether the last set is known well enough; before the first, that is the whole box."""
         if not self.levels:
             return True
-        margin, designs = self.posterior.margin(self.designs), self.designs
+        margin = self.posterior.margin(self.designs)
         gaps = margin.mean[:, 0] - self.levels[-1]
         wrong = torch.special.ndtr(-gaps.abs() / margin.sd[:, 0])
-        if self.whole.hidden is not None:
-            # Where calls crash, the doubt would never go.
-            wrong = wrong * self.whole.hidden.probability(designs)
         return bool(wrong.sum() < _KNOWN * (gaps <= 0).sum())
 
     def target(self) -> SetPosterior:
         """The posterior of the last set, whose limits are looser by the last level."""
-        region, slacks = (
-            self.posterior.region,
-            (self.levels[-1] / self.posterior.faces.scales).tolist(),
-        )
-        limits = []
-        for (low, high), slack in zip(region.limits, slacks, strict=True):
+        posterior, limits = self.posterior, []
+        region, count = posterior.region, len(posterior.outputs)  # a crash stays one
+        slacks = (self.levels[-1] / posterior.faces.scales).tolist()
+        for (low, high), slack in zip(region.limits[:count], slacks, strict=False):
             # A complement grows as its box shrinks, which must not vanish.
             slack = -min(slack, 0.499 * (high - low)) if region.complement else slack
             limits.append((low - slack, high + slack))
-        latent = replace(self.posterior.kriging, scales=())
-        count = len(self.posterior.outputs)  # a crash stays one
-        loosened = self.posterior.problem.with_feasible(
-            replace(region, limits=tuple(limits[:count]))
-        )
-        return self.whole.with_limits(
-            SetPosterior.of(latent.select(range(count)), loosened, self.posterior.seed)
-        )
+        latent = replace(posterior.kriging, scales=()).select(range(count))
+        loosened = posterior.problem.with_feasible(Region(tuple(limits), region.complement))
+        return SetPosterior.of(latent, loosened, posterior.seed, posterior.crashes)
 
     def _place(self, level: float) -> None:
         """Fills a level's optimistic set; on the way down, the pivot stands for all the nodes."""

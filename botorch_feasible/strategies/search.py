@@ -50,7 +50,7 @@ def objective_of(criterion: Criterion) -> Objective:
 
 
 class Search:
-    """The candidates of one step. Under a hidden constraint, each counts by its chance to run."""
+    """The candidates of one step. Where calls crash, each counts by its chance to run."""
 
     def __init__(self, step: Step, posterior: SetPosterior) -> None:
         self.posterior, self.stream, self._pending = posterior, step.stream, step.pending
@@ -77,13 +77,11 @@ class Search:
         # On a line through two of them, between or beyond: a smooth model learns from afar.
         near = (unit + (others - unit) * 0.6 * stream.normal(len(unit), 1)).clamp(0, 1)
         spread = allowed_start(posterior, _SPREAD * room(posterior.device), stream)[0]
-        deciding = posterior.limits.draw_deciding(doubtful, 2, stream)
+        deciding = posterior.draw_deciding(doubtful, 2, stream)
         designs = torch.cat([torch.cat([unit, near])[: len(deciding)], unit, near, spread])
         others = stream.integers(len(posterior.nodes), len(designs) - len(deciding))
-        index = torch.cat([deciding, others])
-        return torch.cat(
-            [designs, (posterior.nodes.values[index] - self._origin) / self._width], -1
-        )
+        values = torch.cat([deciding, posterior.nodes.values[others]])
+        return torch.cat([designs, ((values - self._origin) / self._width).clamp(0, 1)], -1)
 
     def batch(
         self,

@@ -16,7 +16,6 @@ from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.base import read_for
-from botorch_feasible.posterior.hidden import constrained
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
@@ -62,13 +61,13 @@ class Fitting:
             factors = distrust(raw, problem, factors)
         if isinstance(self.surrogate, Surrogate):
             cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
-        posterior = SetPosterior.of(raw.scaled(factors, data.has_known_noise), problem, seed)
         # If a whole initial design crashed, the simulator was broken, not the designs.
         ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
         first = int(ran.crashed.int().argmin())
         ran = ran[first * (first >= self.n_initial) :]
-        if crashes := fit_crashes(ran.X[:, : raw.width], ran.crashed, problem):
-            posterior = constrained(posterior, crashes.kriging)
+        crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem)
+        calibrated = raw.scaled(factors, data.has_known_noise)
+        posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
         shunned = Shunned.among(calls, suspects, self.problem)
         return Fitted(data, suspects, model, raw, Assessment(posterior, shunned))
 

@@ -7,8 +7,10 @@ import pytest
 import torch
 from scipy import stats
 
-from botorch_feasible import FeasibleSet, MeanSet, QuantileSet, Study, above, below, passes
+from botorch_feasible import FeasibleSet, MeanSet, QuantileSet, Study, above, below, between, passes
+from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBichonSUR
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.strategies import LookAhead, Pointwise
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 BOWL = FeasibleSet(SQUARE, below(0.12))
@@ -181,12 +183,47 @@ def test_an_output_without_a_limit_may_be_missing_altogether():
     assert error(estimate) < 0.02
 
 
-def test_crashes_count_towards_alpha_with_the_limits():
+@pytest.mark.parametrize("region", [below(0.85), ~above(0.85)], ids=repr)
+def test_crashes_count_towards_alpha_with_the_limits(region):
     # 15% of calls crash, and another 15% violate the limit.
-    problem = QuantileSet({"x": (0, 1)}, {"s": stats.uniform()}, below(0.85), 0.2)
+    problem = QuantileSet({"x": (0, 1)}, {"s": stats.uniform()}, region, 0.2)
     study = told(problem, lambda u: np.where(u[:, 1] < 0.15, np.nan, u[:, 1] + 0.001 * u[:, 0]), 64)
     assert study.estimate().volume == 0
     assert study.estimate().failure_probability([0.5]).mean == pytest.approx(0.3, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("region", "strategy"),
+    [
+        (~above(0.12), None),
+        (below(0.12), LookAhead(qLogBichonSUR)),
+        (between(-1, 0.12), Pointwise(LogExpectedFeasibility)),
+    ],
+    ids=repr,
+)
+def test_a_criterion_of_one_output_learns_where_calls_crash_too(region, strategy):
+    def simulator(x):
+        return np.nan if x[0] > 0.5 else bowl(x)
+
+    _, estimate = run(FeasibleSet(SQUARE, region), simulator, 36, 0, strategy=strategy)
+    assert error(estimate, (bowl(GRID) <= 0.12) & (GRID[:, 0] <= 0.5)) < 0.04
+
+
+@pytest.mark.parametrize("region", [between(0.8, 1), ~below(0.8)], ids=repr)
+def test_the_mean_of_pass_or_fail_is_a_chance(region):
+    problem, grid = MeanSet({"x": (0, 1)}, {"s": stats.norm()}, region), GRID[:, :1]
+    _, estimate = run(problem, lambda x, s: x[0] + 0.2 * s[0] < 0.7, 32, 0)
+    assert error(estimate, grid[:, 0] <= 0.7 - 0.2 * stats.norm.ppf(0.8), grid) < 0.02
+
+
+def test_that_chance_counts_a_random_outcome_with_the_uncertain_inputs():
+    def outcome(u):
+        noise = np.random.default_rng(0).standard_normal(len(u))
+        return u[:, 0] + 0.15 * u[:, 1] + 0.2 * noise < 0.7
+
+    problem, grid = MeanSet({"x": (0, 1)}, {"s": stats.norm()}, passes(0.9)), GRID[:, :1]
+    estimate = told(problem, outcome, 256).estimate()
+    assert error(estimate, grid[:, 0] <= 0.7 - 0.25 * stats.norm.ppf(0.9), grid) < 0.12
 
 
 def test_a_design_that_always_crashes_always_fails():

@@ -1,0 +1,125 @@
+"""The posterior of a mean set.
+
+The margin is the weighted average of the model over the nodes, which is exactly Gaussian. The mean
+of an output of two values is a chance, so its limit is one on a quantile of its latent values.
+"""
+
+import math
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_feasible.inference.functionals import Functionals
+from botorch_feasible.inference.process import mix
+from botorch_feasible.inference.scale import IDENTITY
+from botorch_feasible.inference.stock import UnsupportedModelError
+from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.posterior.grid import Grid, Sums
+from botorch_feasible.posterior.integration import DOUBT
+from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.nodal import NodalPosterior
+from botorch_feasible.posterior.quantile import QuantilePosterior
+from botorch_feasible.problems import MeanSet, Nodes, below
+from botorch_feasible.problems.uncertainty import MIN_ALPHA
+
+# The variance of an average is taken over at most so many nodes, since it costs their square.
+_FLUCTUATING = 1024, 128
+# And over so many in a walk on the general path, where it is computed for every design anew.
+_ROUGH = 8
+# On the general path: the averages that are drawn jointly, and the nodes that correlate them.
+_SUMMED_DESIGNS, _AVERAGED = 256, 12
+
+
+class MeanPosterior(NodalPosterior, of=MeanSet):
+    def _use(self, nodes: Nodes) -> None:
+        if any(scale != IDENTITY and not scale.two_valued for scale in self.kriging.scales):
+            raise UnsupportedModelError(
+                "The model cannot serve a MeanSet, which needs the mean in the outputs' own units: "
+                "it has an outcome transform such as Log, or was fitted for another kind of set."
+            )
+        super()._use(nodes)
+        size = _FLUCTUATING[0] if self.separable or nodes.exact else _FLUCTUATING[1]
+        self._whole = self._average(self.grid)
+        self._fluctuating = self._whole if len(nodes) <= size else self._average_of_first(size)
+        self._rough = self._fluctuating if self.separable else self._average_of_first(_ROUGH)
+        # They are counted from the end, where outputs and processes agree even if some are mixed.
+        scales = enumerate(self.kriging.scales, -self.kriging.n_outputs)
+        self._chances = {j: self._chance(j) for j, scale in scales if scale.two_valued}
+
+    def _chance(self, j: int) -> QuantilePosterior:
+        """Of the designs at which an output takes its larger value no more often than its limit."""
+        scale, (low, high) = self.kriging.scales[j], self.stated[j]
+        # A chance that equals a lower limit meets it.
+        limit = high if high < scale.ceiling else low - 1e-6 * scale.step
+        alpha = min(max((limit - scale.floor) / scale.step, MIN_ALPHA), 1 - MIN_ALPHA)
+        problem = self.problem.with_feasible(below(scale.floor + scale.step / 2)).with_alpha(alpha)
+        own = self.kriging.select([j % self.kriging.n_outputs])
+        quantile = QuantilePosterior(own, problem, self.seed)
+        return quantile.on(problem.uncertainty.nodes(len(self.nodes), self.device))
+
+    def _average(self, grid: Grid) -> Sums:
+        index = torch.arange(len(grid.nodes), device=self.device)[None]
+        channels = sum(process.prior.channels for process in self.kriging.processes)
+        return grid.sums(index, grid.nodes.weights[None, :, None].expand(-1, -1, channels))
+
+    def _average_of_first(self, size: int) -> Sums:
+        return self._average(Grid.of(self.kriging, self.uncertainty, self.nodes.take(slice(size))))
+
+    def _averages(self, designs: Tensor) -> Tensor:
+        def average(part: Tensor) -> Tensor:
+            return mix(torch.cat([s.mean() for s in self._whole(part)], -1), self.kriging.mixing)
+
+        cost = self.kriging.count if self.separable else len(self.nodes) * self.kriging.width
+        return in_chunks(average, designs, cost=cost)
+
+    def _with_quantiles(self, averages: Tensor, excesses: dict[int, Tensor]) -> Tensor:
+        """In place of their averages, from by how much they pass the middle of the two values."""
+        columns = list(averages.unbind(-1))
+        for j, excess in excesses.items():
+            scale = self.kriging.scales[j]
+            quantile = excess + scale.floor + scale.step / 2
+            # The limit has moved by `shift` for a random outcome, whose noise adds in quadrature.
+            shift, gap = scale.blur * float(ndtri(self._chances[j].alpha)), quantile - columns[j]
+            widened = (gap.square() + shift**2 + 1e-300).sqrt() - gap.abs()
+            columns[j] = quantile + shift - math.copysign(1, shift) * widened
+        return torch.stack(columns, dim=-1)
+
+    def deciding_outputs(self, designs: Tensor) -> Tensor:
+        excesses = {j: chance.value(designs) for j, chance in self._chances.items()}
+        return self._with_quantiles(self._averages(designs), excesses)
+
+    def margin(self, designs: Tensor) -> Margin:
+        return self._margin(designs, self._fluctuating)
+
+    def _margin(self, designs: Tensor, sums: Sums) -> Margin:
+        parts: list[Functionals] = sums(designs)
+        if sums is self._whole and not self._chances:
+            return Margin(parts, self.kriging.mixing, self.region)
+        excesses = {}
+        for j, chance in self._chances.items():
+            own = chance.margin(designs)
+            parts[j], excesses[j] = own.parts[0], own.mean[:, 0]
+        mean = self._with_quantiles(self._averages(designs), excesses)
+        return Margin(parts, self.kriging.mixing, self.region, mean)
+
+    def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        if not self._chances:
+            return super().draw_deciding(designs, count, stream)
+        each = [chance.draw_deciding(designs, count, stream) for chance in self._chances.values()]
+        whose = stream.integers(len(each), 1, len(each[0]), 1)
+        return torch.stack(each).take_along_dim(whose, 0)[0]
+
+    def quick_interval(self, designs: Tensor) -> Tensor:
+        return self._ends(self._margin(designs, self._rough), DOUBT)
+
+    @property
+    def capacity(self) -> int:
+        return super().capacity if self.separable else min(super().capacity, _SUMMED_DESIGNS)
+
+    def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
+        margin = self.margin(designs)
+        drawn = (
+            margin if self.separable else self.on(self.nodes.take(slice(_AVERAGED))).margin(designs)
+        )
+        return margin.depth() - margin.depth(drawn.draw(count, stream))
