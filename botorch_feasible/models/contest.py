@@ -188,7 +188,9 @@ class Contest:
     def penalty(self, h: Named) -> float:
         """What BIC adds to a loss."""
         size = len(h.kernel.parameters) + h.noisy + bool(h.bend)
-        return size * math.log(self._count) / 2 + _NOISE_EVIDENCE * h.noisy
+        # A clean output can still jitter, as a mesh does; but a kink must not pass for that.
+        noise = _NOISE_EVIDENCE + _CLEAR * self._count * self.output.clean
+        return size * math.log(self._count) / 2 + noise * h.noisy
 
     def to_beat(self, bend: str) -> float:
         """The best score on this scale so far."""

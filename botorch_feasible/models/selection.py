@@ -88,18 +88,19 @@ class Selection:
         variance = solution.covariance[0, 0] * spread[0] ** 2
         latent = centre + spread * solution.values[:, 0]
         future = (solution.nugget - solution.sites).clamp_min(0).quantile(0.5) * variance
+        noisy = h.noisy and not output.clean
         model = InterpolatingGP(
             output.data,
             FittedKernel(h.kernel, variance.new_tensor(fit.theta)),
             output.spaces[h.logged],
-            h.noisy or output.data.has_known_noise,
+            noisy or output.data.has_known_noise,
             constant=centre[0] + solution.coefficients[0, 0] * spread[0],
             outputscale=variance,
             targets=latent if output.inexact else scale.latent(output.data.Y[:, 0]),
             noise=solution.nugget * variance,
             future_noise=future,
         )
-        blurred = h.noisy and (scale.bent or scale.step)
+        blurred = noisy and (scale.bent or scale.step)
         model.scales = [replace(scale, blur=float(future.sqrt())) if blurred else scale]
         return model
 

@@ -97,13 +97,22 @@ class Surrogate:
         problem: Problem | None,
         starts: dict[str, list[float]],
         plateaus: Collection[float] = (),
+        clean: Collection[int] = (),
     ) -> ProcessModel:
-        """`fit`, for checked results and the `starts` of an earlier model."""
+        """`fit`, for checked results and the `starts` of an earlier model.
+
+        Args:
+            plateaus, clean: values that are true results, and outputs that have no noise.
+        """
         space = working_space(data.X, problem)
         selection = Selection(
             space, self._kernels(space.dim, problem), self.method == "reml", dict(starts)
         )
-        model = self._model(data, selection, self._outputs(data, problem, space, plateaus))
+        outputs = [
+            replace(output, clean=i in clean and not output.reading.censored)
+            for i, output in enumerate(self._outputs(data, problem, space, plateaus))
+        ]
+        model = self._model(data, selection, outputs)
         model.starts = selection.starts
         return model
 

@@ -56,6 +56,7 @@ class Output:
         reading: its plateaus and rounding.
         limits: the finite ones, near which a scale must predict well. With none, it is not bent.
         random: whether its two values come by chance.
+        clean: whether a second call has shown that it has no noise.
     """
 
     data: Observations
@@ -63,6 +64,7 @@ class Output:
     reading: Scale = IDENTITY
     limits: tuple[float, ...] = ()
     random: bool = False
+    clean: bool = False
     _targets: dict[tuple[str, bool], Targets] = field(default_factory=dict, init=False)
 
     @cached_property

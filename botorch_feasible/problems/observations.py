@@ -46,10 +46,8 @@ class Observations:
         if Yvar.numel() not in (1, Y.numel()) or (Yvar < 0).any() or Yvar.isinf().any():
             raise ValueError("Yvar must be one variance, or have the shape of Y; none negative.")
         blank = torch.full_like(Y, torch.nan)
-        Yvar, number = (
-            Yvar.reshape(-1).expand(Y.numel()).reshape(Y.shape),
-            torch.arange(len(X), device=X.device),
-        )
+        Yvar = Yvar.reshape(-1).expand(Y.numel()).reshape(Y.shape)
+        number = torch.arange(len(X), device=X.device)
         return cls(X, Y, Yvar, blank, blank, number < 0, number)
 
     def __len__(self) -> int:
@@ -90,17 +88,22 @@ class Observations:
     def results(self, random: bool = False) -> "Observations":
         """The calls that gave a number. One told twice counts once, unless known to be noisy."""
         good = self[~self.Y.isnan().all(-1)]
-        if random:
-            return good
-        position, group = torch.arange(len(good), device=self.X.device), good.groups()
-        first = position.scatter_reduce(0, group, position, "amin", include_self=False)
-        return good[first[group] == position]
+        return good if random else good[_firsts(good.groups()).unique()]
 
     def groups(self) -> Tensor:
         """n labels, which are equal for clean calls of the same inputs and outputs."""
         tag = (self.number + 1) * (self.Yvar > 0).any(-1)
         table = torch.cat([self.X, self.Y.nan_to_num(torch.inf), tag[:, None]], dim=1)
         return table.unique(dim=0, return_inverse=True)[1]
+
+    @property
+    def reproduced(self) -> list[int]:
+        """The outputs that came out the same whenever the study asked for an earlier row again."""
+        group = self.X.unique(dim=0, return_inverse=True)[1]
+        first = _firsts(group)
+        again = (first < torch.arange(len(self), device=first.device))[:, None]
+        change = (self.Y - self.Y[first]).where(again & ~self.predicted.isnan(), torch.nan).abs()
+        return (change.nan_to_num(-1.0).amax(0) == 0).nonzero()[:, 0].tolist()
 
     @property
     def has_known_noise(self) -> bool:
@@ -125,3 +128,9 @@ class Observations:
     @property
     def standardised(self) -> Tensor:
         return (self.Y - self.centre) / self.spread
+
+
+def _firsts(group: Tensor) -> Tensor:
+    """For each of n labels, where it first stands."""
+    position = torch.arange(len(group), device=group.device)
+    return position.scatter_reduce(0, group, position, "amin", include_self=False)[group]

@@ -35,6 +35,14 @@ class Fitted(NamedTuple):
     raw: Kriging
     assessment: Assessment
 
+    @property
+    def doubted(self) -> list[int]:
+        """The calls to make again: the suspects, and one that tells noise from roughness."""
+        exact = not all(scale.censored for scale in self.raw.scales)
+        learnt = self.raw.noisy and exact and not self.data.has_known_noise
+        asked = self.data.number[~self.data.predicted.isnan().all(-1)]
+        return self.suspects + asked[: int(learnt)].tolist()
+
 
 @dataclass(frozen=True)
 class Fitting:
@@ -85,7 +93,7 @@ class Fitting:
 
         def fit(rows: Observations, starts: Starts) -> ProcessModel:
             results = rows.results(bool(region.random))
-            return surrogate.fit_to(results, problem, starts, self.plateaus)
+            return surrogate.fit_to(results, problem, starts, self.plateaus, calls.reproduced)
 
         model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
         return problem, data[~data.has_number(suspects)], model, suspects

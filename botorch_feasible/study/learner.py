@@ -104,7 +104,7 @@ class Learner:
         )
         step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
         inputs = self.strategy.ask(step, q).detach()
-        if used and used[0].suspects:
+        if used and used[0].doubted:
             inputs = torch.cat([self._untested(used[0], step.taken), inputs])[:q]
         rows = self.problem.decode(inputs.cpu())
         notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
@@ -128,8 +128,8 @@ class Learner:
         return [{"prediction": {"mean": m, "variance": v, **rest}} for m, v in moments]
 
     def _untested(self, fitted: Fitted, taken: Tensor) -> Tensor:
-        """The inputs of the suspects that may be simulated, and are `taken` only once."""
-        inputs, space = taken[fitted.suspects], self.problem.input_space.to(self.device)
+        """The inputs of the doubted calls that may be simulated, and are `taken` only once."""
+        inputs, space = taken[fitted.doubted], self.problem.input_space.to(self.device)
         once = (space.separation(inputs, taken) <= 1).sum(-1) == 1
         return inputs[once & space.contains(inputs) & self.problem.allowed(inputs)]
 
@@ -182,7 +182,7 @@ class Learner:
         if (check := self.check(state)) is None:
             return None
         fitted = self._fitted(state)
-        if fitted.suspects and len(self._untested(fitted, self._screened(state).calls.X)):
+        if fitted.doubted and len(self._untested(fitted, self._screened(state).calls.X)):
             return None
         return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
 

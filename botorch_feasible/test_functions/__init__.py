@@ -23,19 +23,40 @@ from botorch_feasible.test_functions.measures import (
     output_errors,
     summed_error,
 )
+from botorch_feasible.test_functions.modes import (
+    BatchReactor,
+    CrashOrViolate,
+    FourBranch,
+    ShortColumn,
+)
 from botorch_feasible.test_functions.quantile import BraninMod, DoubleCamel, Hartmann4
+from botorch_feasible.test_functions.returns import (
+    Bowl,
+    CodedBowl,
+    CrashInside,
+    Diode,
+    SlipBowl,
+    ZeroDamage,
+)
 from botorch_feasible.test_functions.robust import CornerRisk, ToleranceBall, ToleranceBallTwin
 from botorch_feasible.test_functions.small import Compressor, OTLCircuit, Piston, Trid5, Trid7
 
 __all__ = [
+    "BatchReactor",
+    "Bowl",
     "Branin",
     "BraninMod",
     "Case",
     "Catalyst",
+    "CodedBowl",
     "Compressor",
     "CornerRisk",
+    "CrashInside",
+    "CrashOrViolate",
+    "Diode",
     "DoubleCamel",
     "FailingBranin",
+    "FourBranch",
     "Hartmann4",
     "Intro",
     "Island",
@@ -46,12 +67,15 @@ __all__ = [
     "OTLCircuit",
     "Piston",
     "Shield",
+    "ShortColumn",
+    "SlipBowl",
     "ToleranceBall",
     "ToleranceBallTwin",
     "Tower",
     "Trid5",
     "Trid7",
     "TwoBranins",
+    "ZeroDamage",
     "data_profile",
     "error",
     "misclassified",
