@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.problems import Box, Observations, Problem
 
@@ -35,13 +36,10 @@ class Shunned:
         if not calls.varied(problem.feasible.limited).any():
             return cls(space, unit[:1], torch.full_like(unit[:1, :1], torch.inf))
         good = ~calls.crashed & ~suspect & ~calls.Y.isnan().all(-1)
-        violates = ~problem.feasible.contains(calls.Y.nan_to_num()) | calls.Y[
-            :, problem.feasible.limited
-        ].isnan().any(-1)
+        lacking = calls.Y[:, problem.feasible.limited].isnan().any(-1)
+        violates = lacking | ~problem.feasible.contains(calls.Y.nan_to_num())
         centres = unit[calls.crashed | (suspect & violates)]
-        distances = torch.nn.functional.pad(
-            torch.cdist(centres, unit[good], p=torch.inf), (0, 1), value=1.0
-        )
+        distances = pad(torch.cdist(centres, unit[good], p=torch.inf), (0, 1), value=1.0)
         return cls(space, centres, _REACH * distances.amin(-1, keepdim=True))
 
     def clear(self, designs: Tensor) -> Tensor:

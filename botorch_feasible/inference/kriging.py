@@ -82,6 +82,11 @@ class Kriging:
         noise = torch.cat([process.future_noise for process in self.processes])
         return torch.cat(self.readouts, dim=-1).square() @ noise
 
+    def overconfidence(self) -> Tensor:
+        """Of each process: the mean square of its left-out errors, in standard deviations."""
+        pairs = (process.left_out() for process in self.processes)
+        return torch.stack([(errors.square() / variance).mean() for errors, variance in pairs])
+
     def mean(self, inputs: Tensor) -> Tensor:
         """`... x p` posterior means at `... x D` inputs."""
         rows = inputs[..., None, :]
@@ -105,9 +110,8 @@ class Kriging:
 
 def side_by_side(parts: Sequence[Kriging]) -> Kriging:
     """The outputs of independent models of the same inputs."""
-    processes, scales = (
-        [item for part in parts for item in getattr(part, name)] for name in ("processes", "scales")
-    )
+    processes = [process for part in parts for process in part.processes]
+    scales = [scale for part in parts for scale in part.scales]
     mixing = None
     if any(part.mixing is not None for part in parts):
         mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))

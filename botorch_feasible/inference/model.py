@@ -94,13 +94,9 @@ class ProcessModel(Model):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
         """The joint posterior at `batch x q x d` inputs."""
-        X = self._inputs(X)
         kriging = self.kriging if output_indices is None else self.kriging.select(output_indices)
-        padded = X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
-        plain = all(scale == IDENTITY for scale in kriging.scales)
-        posterior = (ProcessPosterior if plain else UserPosterior)(
-            kriging, padded, observation_noise
-        )
+        kind = ProcessPosterior if set(kriging.scales) == {IDENTITY} else UserPosterior
+        posterior = kind(kriging, self._padded(X := self._inputs(X)), observation_noise)
         return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
 
     def condition_on_observations(
@@ -118,9 +114,8 @@ class ProcessModel(Model):
         latent = torch.stack([scale.latent(y) for scale, y in columns], dim=-1)
         if noise is not None and any(scale.bent for scale in self.scales):
             slopes = torch.stack([scale.slope(y) for scale, y in columns], dim=-1)
-            noise = as_float64(noise, "noise", X.device) * slopes.square().reshape(
-                -1, *Y.shape[-2:]
-            ).mean(0)
+            stretch = slopes.square().reshape(-1, *Y.shape[-2:]).mean(0)
+            noise = as_float64(noise, "noise", X.device) * stretch
         return self._given(X, Y, latent, noise)
 
     def _given(self, X: Tensor, Y: Tensor, latent: Tensor, noise: Tensor | None) -> "ProcessModel":
@@ -142,17 +137,16 @@ class ProcessModel(Model):
         if observation_noise is not None:
             Y = sampler(self.posterior(X, observation_noise=observation_noise))
             return self.condition_on_observations(X, Y, observation_noise)
-        X = self._inputs(X)
-        padded = X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
-        latent = sampler(ProcessPosterior(self.kriging, padded, True))
-        Y = torch.stack(
-            [s.user(z) for s, z in zip(self.scales, latent.unbind(-1), strict=True)], -1
-        )
-        return self._given(X, Y, latent, None)
+        latent = sampler(ProcessPosterior(self.kriging, self._padded(X := self._inputs(X)), True))
+        columns = [scale.user(z) for scale, z in zip(self.scales, latent.unbind(-1), strict=True)]
+        return self._given(X, torch.stack(columns, dim=-1), latent, None)
 
     def subset_output(self, idcs: list[int]) -> "ProcessModel":
         """The model of some outputs, which still knows what the others told about them."""
         return SubsetModel(copy.deepcopy(self), idcs)
+
+    def _padded(self, X: Tensor) -> Tensor:
+        return X[(None,) * (len(self.batch_shape) + 2 - X.ndim)]
 
     def _inputs(self, X: Tensor) -> Tensor:
         X = as_float64(X, "X", self.train_X.device)

@@ -90,9 +90,8 @@ class ProcessPosterior(GPyTorchPosterior):
     def _covariance(self) -> tuple[Tensor, Tensor]:
         """Among all points and outputs, and the least variance of each."""
         covariance = self._total("...igjh,ag,bh->...iajb", self._X).flatten(-2).flatten(-3, -2)
-        return covariance.expand(*self.mean.shape[:-2], -1, -1), self._floor.repeat(
-            self._X.shape[-2]
-        )
+        floor = self._floor.repeat(self._X.shape[-2])
+        return covariance.expand(*self.mean.shape[:-2], -1, -1), floor
 
     def _total(self, formula: str, X: Tensor) -> Tensor:
         """The sum over the processes of their covariances at X, read out by an einsum."""
@@ -127,9 +126,7 @@ class UserPosterior(ProcessPosterior):
 
     @cached_property
     def variance(self) -> Tensor:
-        return (
-            self._moments[1] + self._noise if isinstance(self._noise, Tensor) else self._moments[1]
-        )
+        return self._moments[1] + (self._noise if isinstance(self._noise, Tensor) else 0)
 
     def _covariance(self) -> tuple[Tensor, Tensor]:
         ratio = (self._moments[1] / self._latent.variance).flatten(-2)

@@ -97,11 +97,9 @@ class Scale:
 
     def slope(self, y: Tensor) -> Tensor:
         """Of `latent`."""
-        return (
-            with_gradient(self.latent, y)[1].clamp(1e-150, 1e150)
-            if self.bent
-            else torch.ones_like(y)
-        )
+        if not self.bent:
+            return torch.ones_like(y)
+        return with_gradient(self.latent, y)[1].clamp(1e-150, 1e150)
 
     def interval(self, y: Tensor) -> Tensor:
         """`... x 2`: in the user's units, where a result says that the smooth output lies."""
@@ -111,11 +109,10 @@ class Scale:
     def limits(self, low: float, high: float, spread: float) -> tuple[float, float]:
         """The latent limits within which the results, or their mean under noise, meet these."""
         far = _OUT_OF_REACH * spread
-        lower = self._edge(self.floor) - far if -math.inf < low <= self.floor else None
-        upper = self._edge(self.ceiling) + far if math.inf > high >= self.ceiling else None
-        return self._limit(low, -1) if lower is None else lower, self._limit(
-            high, 1
-        ) if upper is None else upper
+        lower, upper = self._limit(low, -1), self._limit(high, 1)
+        if -math.inf < low <= self.floor:
+            lower = self._edge(self.floor) - far
+        return lower, self._edge(self.ceiling) + far if math.inf > high >= self.ceiling else upper
 
     def _edge(self, y: float) -> float:
         return float(self.latent(as_float64(y, "y"))) if self.bent else y

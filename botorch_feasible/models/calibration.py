@@ -27,8 +27,7 @@ def calibration(kriging: Kriging, data: Observations, batch: int) -> Tensor:
     """The p factors that fit a model's variances to its errors on `data`, `batch` of them new."""
     recent = data.prediction_errors[-max(_RECENT, min(batch, _MOST_RECENT)) :]
     recent = recent.square().clamp(max=WILDEST**2)
-    pairs = (process.left_out() for process in kriging.processes)
-    left_out = torch.stack([(errors.square() / variance).mean() for errors, variance in pairs])
+    left_out = kriging.overconfidence()
     # Left-out errors flatter a model whose kernel, mean and variance were fitted to them.
     fitted = left_out.new_tensor([len(process.prior.theta) + 2 for process in kriging.processes])
     if kriging.coupled:

@@ -27,7 +27,7 @@ _REACH, _MOST_CONTENDERS = 8.0, 5
 _BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
 # What a bend must gain on the identity, in merit and in nats per result: a slight one is likelier
 # to be luck than to help.
-_HANDICAP, _CLEAR = 0.3, 0.25
+_HANDICAP, _CLEAR = 0.175, 0.25
 # Brier scores under this are all as good.
 _PERFECT = 1e-5
 # The growth of the data after which a hypothesis is due again. It then also starts afresh, since
@@ -82,10 +82,8 @@ class Contest:
     ) -> None:
         self.output, self._starts, self._count = output, starts, len(output.data)
         smooth = [kernel for kernel in kernels if not KERNELS[kernel.name].rough] or kernels
-        clean, noisy = (
-            [] if output.random else kernels,
-            smooth if output.data.Yvar.isnan().any() else [],
-        )
+        clean = [] if output.random else kernels
+        noisy = smooth if output.data.Yvar.isnan().any() else []
         self._kernels = [*map(Hypothesis, clean), *(Hypothesis(kernel, True) for kernel in noisy)]
         self._scales = list(product(["", *output.bends], [False, True][: len(output.spaces)]))
         self._name = name + " two-valued" * output.reading.two_valued + " inexact" * output.inexact
@@ -97,6 +95,8 @@ class Contest:
             if start and len(start) == 3 + len(h.kernel.parameters) + EXTRA:
                 theta = [*start[3:-1], output.parameter(bend, start[-1])]
                 self._earlier[h] = Fit(h, theta, *start[:3])
+        #: The results that no earlier fit has seen.
+        self.new = self._count - int(max((fit.count for fit in self._earlier.values()), default=0))
 
     def _key(self, h: Named) -> str:
         words = h.kernel.label, "noisy" * h.noisy, "on logs" * h.logged, h.bend
@@ -139,9 +139,8 @@ class Contest:
         elif h.noisy and kernel.name != "rbf":
             parents = [clean, replace(h, kernel=renamed(kernel, "rbf"))]
         else:
-            parents = [
-                replace(clean, kernel=renamed(kernel, name)) for name in KERNELS[kernel.name].after
-            ]
+            after = KERNELS[kernel.name].after
+            parents = [replace(clean, kernel=renamed(kernel, name)) for name in after]
         return [p for p in parents if Hypothesis(p.kernel, p.noisy) in self._kernels]
 
     def _is_promising(self, h: Named) -> bool:
@@ -164,12 +163,10 @@ class Contest:
         centre, dim = [parameter.centre for parameter in h.kernel.parameters], h.kernel.dim
         kin = next((f for f in (parent, leader, last) if f and f.hypothesis.bend == h.bend), None)
         bends = [kin.theta[-1]] if kin else self.output.guesses(h.bend)
-        nugget = CHANCE if self.output.reading.two_valued else NOISE
+        output = self.output
+        nugget = CHANCE if output.reading.two_valued else NOISE
         noise = nugget.centre * h.noisy
-        variance = float(
-            (self.output.inexact or self.output.has_known_noise)
-            and not self.output.reading.two_valued
-        )
+        variance = float(nugget is NOISE and (output.inexact or output.has_known_noise))
         shapes = [
             [scale - math.log(dim) / 2] * dim + centre[dim:] + [noise, variance]
             for scale in _COLD_SCALES
@@ -178,22 +175,22 @@ class Contest:
             *shared, own_noise, variance, _ = parent.theta
             noises = [noise, nugget.low / 1.2] if h.noisy > parent.hypothesis.noisy else [own_noise]
             same = parent.hypothesis.bend == h.bend and not h.noisy
-            shapes = [[*shared, *centre[len(shared) :], noise, variance] for noise in noises] + (
-                [] if same else shapes[:4:2] if kin is None else shapes
-            )
-        yield Trial(
-            self, h, [[*shape, bend] for shape, bend in product(shapes, bends)], self._count
-        )
+            cold = [] if same else shapes[:4:2] if kin is None else shapes
+            shapes = [[*shared, *centre[len(shared) :], n, variance] for n in noises] + cold
+        guesses = [[*shape, bend] for shape, bend in product(shapes, bends)]
+        yield Trial(self, h, guesses, self._count)
 
     def penalty(self, h: Named) -> float:
-        """What BIC adds to a loss."""
+        """What is added to a loss, so that scores on all scales compare: BIC, and the evidence."""
         size = len(h.kernel.parameters) + h.noisy + bool(h.bend)
         # A clean output can still jitter, as a mesh does; but a kink must not pass for that.
-        noise = _NOISE_EVIDENCE + _CLEAR * self._count * self.output.clean
-        return size * math.log(self._count) / 2 + noise * h.noisy
+        doubted = bool(h.bend) + (h.noisy and self.output.clean)
+        evidence = _NOISE_EVIDENCE * h.noisy + _CLEAR * self._count * doubted
+        scale = -self.output.identity_loss * bool(h.bend)
+        return size * math.log(self._count) / 2 + evidence + scale
 
-    def to_beat(self, bend: str) -> float:
-        """The best score on this scale so far."""
+    def best_score(self, bend: str) -> float:
+        """On this scale, so far."""
         return min((f.score for h, f in self._fresh.items() if h.bend == bend), default=math.inf)
 
     def record(self, trial: Trial, theta: Theta, loss: float, brier: float) -> None:
@@ -203,18 +200,14 @@ class Contest:
         if (warm := self._fresh.get(h)) is not None and warm.score <= score:
             self._fresh[h] = replace(warm, started=trial.started)
         else:
-            comparable = score if h.bend else score + self.output.identity_loss
-            merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * comparable / self._count
+            merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * score / self._count
             self._fresh[h] = replace(fit, score=score, merit=merit + _HANDICAP * bool(h.bend))
 
     def _ranked(self) -> list[Fit]:
         """The fresh fits: by the merit of their scale's best, and then by their own BIC."""
         fits = sorted(self._fresh.values(), key=lambda fit: fit.score)
-        bar = self.to_beat("") + self.output.identity_loss - _CLEAR * self._count
-        merits = {
-            fit.hypothesis.bend: (bool(fit.hypothesis.bend) and fit.score > bar, fit.merit)
-            for fit in reversed(fits)
-        }
+        bar = self.best_score("")
+        merits = {fit.hypothesis.bend: (fit.score > bar, fit.merit) for fit in reversed(fits)}
         return sorted(fits, key=lambda fit: (merits[fit.hypothesis.bend], fit.hypothesis.bend))
 
     def result(self) -> list[Fit]:
@@ -228,13 +221,9 @@ class Contest:
             else:
                 contends = h.bend not in seen and fit.merit < best.merit + _SCALE_REACH
             seen.add(h.bend)
-            numbers = [
-                fit.count,
-                fit.started,
-                int(contends),
-                *(round(t, _DECIMALS) for t in fit.theta[:-1]),
-            ]
-            self._starts[self._key(h)] = [*numbers, self.output.lasting(h.bend, fit.theta[-1])]
+            theta = [round(t, _DECIMALS) for t in fit.theta[:-1]]
+            bend = self.output.lasting(h.bend, fit.theta[-1])
+            self._starts[self._key(h)] = [fit.count, fit.started, int(contends), *theta, bend]
         return fits + [fit for h, fit in self._earlier.items() if h not in self._fresh]
 
 

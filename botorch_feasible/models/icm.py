@@ -72,19 +72,15 @@ def _shared_kernel(data: Observations, selection: Selection) -> Fit:
     reduced = Observations.of(data.X, (basis * sizes)[:, :rank])
     (fits,) = selection.rank({"icm": selection.plain(reduced)})
     # Outputs of different shapes pass for noisy ones, unless their main component is asked alone.
-    if (
-        fits[0].hypothesis.noisy
-        and not selection.rank({"main": selection.plain(reduced.output(0))})[0][0].hypothesis.noisy
-    ):
-        return next(fit for fit in fits if not fit.hypothesis.noisy)
+    if fits[0].hypothesis.noisy:
+        (main,) = selection.rank({"main": selection.plain(reduced.output(0))})
+        return next(fit for fit in fits if main[0].hypothesis.noisy or not fit.hypothesis.noisy)
     return fits[0]
 
 
 def _model(data: Observations, selection: Selection, fit: Fit, solution: Solution) -> ICM:
     root = data.spread[:, None] * torch.linalg.cholesky(solution.covariance)
     constant = data.centre + solution.coefficients[0] * data.spread
-    kernel, noisy = (
-        ICMKernel(FittedKernel(fit.hypothesis.kernel, root.new_tensor(fit.theta)), root),
-        fit.hypothesis.noisy,
-    )
+    kernel = ICMKernel(FittedKernel(fit.hypothesis.kernel, root.new_tensor(fit.theta)), root)
+    noisy = fit.hypothesis.noisy
     return ICM(data, kernel, selection.space, noisy, constant=constant, noise=solution.nugget)

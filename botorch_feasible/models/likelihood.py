@@ -156,11 +156,8 @@ class Likelihood:
         sd, centre = torch.std_mean(mapped[..., :1], dim=1, correction=0, keepdim=True)
         mapped = ((mapped - centre) / sd.where(bent, 1.0)).where(~far, table)
         gaps = (mapped[..., 4] - mapped[..., 3]).clamp_min(1e-300)
-        return (
-            mapped[..., :1],
-            mapped[..., 1:],
-            -(self._all.weights[index] * gaps.log()).sum(1) * bent[:, 0, 0],
-        )
+        jacobian = (self._all.weights[index] * gaps.log()).sum(1) * bent[:, 0, 0]
+        return mapped[..., :1], mapped[..., 1:], -jacobian
 
     def _solve(self, theta: Tensor, which: list[int]) -> tuple[Solution, Tensor]:
         """For some of the hypotheses; with the gradient, if `theta` requires one."""
@@ -207,9 +204,8 @@ class Likelihood:
             slopes = [(matrix, slope), (nugget, slope.diagonal(dim1=1, dim2=2).div_(2))]
             if bent:
                 slopes += [(values, spent[..., -1:] / root), (extra, torch.ones_like(loss))]
-        (gradient,) = torch.autograd.grad(
-            [part for part, _ in slopes], theta, [s for _, s in slopes]
-        )
+        parts, seeds = zip(*slopes, strict=True)
+        (gradient,) = torch.autograd.grad(parts, theta, seeds)
         gradient[:, -2] += self._given * (self.freedom / 2 - misfit)
         return solution, gradient
 
@@ -232,10 +228,8 @@ class Likelihood:
     def _in_chunks(self, theta: Tensor, which: list[int]) -> Iterator[tuple[Solution, Tensor]]:
         cost = self.count**2 * (4 + self._all.features.shape[2])
         size = max(1, 8 * block_size(theta.device) // cost)
-        return (
-            self._solve(theta[i : i + size], which[i : i + size])
-            for i in range(0, len(which), size)
-        )
+        for i in range(0, len(which), size):
+            yield self._solve(theta[i : i + size], which[i : i + size])
 
     def losses(self, thetas: Sequence[Theta]) -> list[float]:
         """The negative log likelihoods, up to a constant, at each hypothesis's own parameters."""
@@ -248,9 +242,8 @@ class Likelihood:
         for solution, _ in self._in_chunks(self.padded(thetas), list(range(len(thetas)))):
             factor = solution.factor.where(solution.loss.isfinite()[:, None, None], torch.nan)
             errors, total = leave_one_out(factor, solution.values - solution.coefficients)
-            sd = (
-                ((total - solution.sites[..., None]) * solution.covariance).clamp_min(1e-300).sqrt()
-            )
+            variance = (total - solution.sites[..., None]) * solution.covariance
+            sd = variance.clamp_min(1e-300).sqrt()
             low, high, thresholds = (solution.marks[..., i, None] for i in (0, 1, 4))
             under, over = high <= thresholds.mT, low > thresholds.mT
             chance = cdf((thresholds.mT - solution.values + errors) / sd)
@@ -259,11 +252,9 @@ class Likelihood:
 
     def loss_and_gradient(self, theta: Tensor, which: list[int]) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
-            parts = [
-                (s.loss, g) for s, g in self._in_chunks(theta.detach().requires_grad_(), which)
-            ]
-        losses, gradients = zip(*parts, strict=True)
-        return torch.cat(losses), torch.cat(gradients)
+            leaf = theta.detach().requires_grad_()
+            parts = [(solution.loss, slope) for solution, slope in self._in_chunks(leaf, which)]
+        return torch.cat([loss for loss, _ in parts]), torch.cat([slope for _, slope in parts])
 
     def solve(self, theta: Theta) -> Solution:
         """Of one hypothesis, with the nugget's floor raised until the matrix can be factorised."""

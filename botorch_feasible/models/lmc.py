@@ -68,10 +68,8 @@ def fit_lmc(
     correlations, trend = [gp.covar_module.family for gp in leaders], identity.repeat(len(data), 1)
     hypothesis = Hypothesis(lmc_kernel(correlations, [table] * terms))
     flat = Targets.exact(features, trend, targets.reshape(-1, 1), noise.flatten())
-    likelihood, start = (
-        Likelihood([flat], [hypothesis], selection.restricted),
-        _start(leaders, targets),
-    )
+    likelihood = Likelihood([flat], [hypothesis], selection.restricted)
+    start = _start(leaders, targets)
     likelihood.solve(start)  # which raises the nugget's floor, if the start needs it
     ((theta, _),) = likelihood.maximise([start], _STEPS, lambda _: _FLAT)
     solution = likelihood.solve(theta)

@@ -10,13 +10,15 @@ import torch
 from botorch_feasible.inference.kernels import NamedKernel
 from botorch_feasible.models.contest import Contest, Fit, Trial
 from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
-from botorch_feasible.models.likelihood import Hypothesis, Likelihood, Solution, Theta
-from botorch_feasible.models.targets import Output
+from botorch_feasible.models.likelihood import Likelihood, Solution, Theta
+from botorch_feasible.models.targets import Output, Targets
 from botorch_feasible.problems import Box, Observations
 
 # Evaluations of the likelihood per descent, which goes on at the next fit. It ends sooner when a
 # step gains under so many nats per observation, plus this share of its lag: it decides nothing.
-_STEPS, _FLAT, _BEHIND = 30, 1.5e-3, 0.02
+_STEPS, _FLAT, _BEHIND = 18, 2.5e-3, 0.03
+# A fit stands for one such descent for every so many new results, up to the second number.
+_NEW, _MOST_PATIENT = 10, 4
 # Parameters are fitted on at most so many observations; more cost n^3 and move them little.
 _MOST_FITTED = 500
 
@@ -59,7 +61,9 @@ class Selection:
             for t in trials
         ]
         likelihood = self._likelihood(trials)
-        ends = likelihood.maximise(starts, _STEPS, _race(trials, likelihood.count))
+        patience = min(max(1, trials[0].contest.new // _NEW), _MOST_PATIENT)
+        race = _race(trials, likelihood.count)
+        ends = likelihood.maximise(starts, _STEPS * patience, lambda f: race(f) / patience**2)
         briers = [0.0] * len(trials)
         if any(trial.contest.output.bends for trial in trials):
             briers = likelihood.brier_scores([theta for theta, _ in ends])
@@ -74,17 +78,18 @@ class Selection:
     def solve(self, data: Observations, fit: Fit, thinned: bool = False) -> Solution:
         """A fit's kernel, for outputs that are taken as they are."""
         output = _thinned(self.plain(data)) if thinned else self.plain(data)
-        return Likelihood([output.targets("", False)], [fit.hypothesis], self.restricted).solve(
-            fit.theta
-        )
+        return self._solve(output.targets("", False), fit)
+
+    def _solve(self, targets: Targets, fit: Fit) -> Solution:
+        """For targets that are on the fit's scale already."""
+        hypothesis = replace(fit.hypothesis, bend="")
+        return Likelihood([targets], [hypothesis], self.restricted).solve(fit.theta)
 
     def model(self, output: Output, fit: Fit) -> InterpolatingGP:
         """Of one output."""
         h, scale = fit.hypothesis, _thinned(output).scale(fit.hypothesis.bend, fit.theta[-1])
         targets, centre, spread = output.on(scale, h.logged)
-        solution = Likelihood([targets], [Hypothesis(h.kernel, h.noisy)], self.restricted).solve(
-            fit.theta
-        )
+        solution = self._solve(targets, fit)
         variance = solution.covariance[0, 0] * spread[0] ** 2
         latent = centre + spread * solution.values[:, 0]
         future = (solution.nugget - solution.sites).clamp_min(0).quantile(0.5) * variance
@@ -106,11 +111,12 @@ class Selection:
 
 
 def _race(trials: Sequence[Trial], count: int) -> Callable[[np.ndarray], np.ndarray]:
-    """The gain that keeps each descent going: the more, the further it trails on its scale."""
+    """The gain that keeps each descent going: the more, the further it trails its rivals."""
     lanes = [(trial.contest, trial.hypothesis.bend) for trial in trials]
-    rivals = np.array([[lane == other for other in lanes] for lane in lanes])
+    # A bend is of no use unless it beats the identity.
+    rivals = np.array([[other in (lane, (lane[0], "")) for other in lanes] for lane in lanes])
     penalties = np.array([trial.contest.penalty(trial.hypothesis) for trial in trials])
-    to_beat = np.array([contest.to_beat(bend) for contest, bend in lanes])
+    to_beat = np.array([min(map(contest.best_score, (bend, ""))) for contest, bend in lanes])
 
     def gain(losses: np.ndarray) -> np.ndarray:
         scores = (losses + penalties).clip(max=1e300)

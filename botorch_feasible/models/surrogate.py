@@ -130,11 +130,8 @@ class Surrogate:
         least = torch.cat([data.X, space.bounds, problem.input_bounds.to(data.X)]).amin(0)
         wide = (least > 0) & (space.bounds[1] > _WIDE * space.bounds[0])
         logged = tuple(sorted({*space.logged, *wide.nonzero()[:, 0].tolist()}))
-        both = (
-            (space, replace(space, logged=logged))
-            if self.warp and logged != space.logged
-            else spaces
-        )
+        tried = self.warp and logged != space.logged
+        both = (space, replace(space, logged=logged)) if tried else spaces
         outputs, unit, region = [], space.to_unit(data.X), problem.feasible
         for i, (column, limits) in enumerate(zip(columns, region.limits, strict=True)):
             reading = read(unit, column.Y[:, 0], limits, plateaus)
@@ -153,9 +150,7 @@ class Surrogate:
         complete = not data.Y.isnan().any()
         if self.outputs == "icm" and count > 1 and noise_unknown and complete:
             return fit_icm(data, selection)
-        fits = [
-            ranking[0] for ranking in selection.rank({str(i): o for i, o in enumerate(outputs)})
-        ]
+        fits = [best for best, *_ in selection.rank({str(i): o for i, o in enumerate(outputs)})]
         models = list(map(selection.model, outputs, fits))
         if count == 1:
             return models[0]
@@ -163,15 +158,9 @@ class Surrogate:
             # Known noise breaks an ICM's Kronecker structure, so it is fitted as an LMC.
             return fit_lmc(data, selection, models, self.terms if self.outputs == "lmc" else 1)
         coupled: ProcessModel | None = None
-        plain = complete and all(
-            gp.scales == [IDENTITY] and gp.space is selection.space for gp in models
-        )
-        if (
-            self.outputs == "auto"
-            and plain
-            and len(data) >= LEAST_PER_OUTPUT * count
-            and noise_unknown
-        ):
+        plain = all(gp.scales == [IDENTITY] and gp.space is selection.space for gp in models)
+        enough = complete and len(data) >= LEAST_PER_OUTPUT * count
+        if self.outputs == "auto" and plain and enough and noise_unknown:
             coupled = supported_icm(data, selection, models, fits)
             coupled = coupled or supported_links(data, selection, models, fits)
         return coupled or IndependentGPs(data.X, data.Y, models)

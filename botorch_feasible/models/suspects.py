@@ -67,10 +67,8 @@ def _hinted(model: ProcessModel, calls: Observations, outputs: list[int]) -> int
         if len(process.targets) != count or process.scale.two_valued:
             continue
         errors, variances = (column[:, 0] for column in process.left_out())
-        squares, residuals = (
-            errors.square() / variances,
-            process.targets - process.prior.mean(process.features),
-        )
+        squares = errors.square() / variances
+        residuals = process.targets - process.prior.mean(process.features)
         # In units of the variance that the other results would have given.
         others = (residuals @ (errors / variances) - squares).clamp_min(1e-9) / (count - 2)
         scores = squares / others * (errors.abs() > _HARMLESS * process.targets.std())
@@ -78,25 +76,18 @@ def _hinted(model: ProcessModel, calls: Observations, outputs: list[int]) -> int
             worst, row = float(scores.max()), int(scores.argmax())
     if row is None:
         return -1
-    same = (model.train_X[row] == calls.X).all(-1) & (
-        calls.Y.nan_to_num() == model.train_Y[row].nan_to_num()
-    ).all(-1)
-    return int(calls.number[same][0])
+    equal = (calls.Y.nan_to_num() == model.train_Y[row].nan_to_num()).all(-1)
+    return int(calls.number[equal & (model.train_X[row] == calls.X).all(-1)][0])
 
 
 def _miss(model: ProcessModel, call: Observations, outputs: list[int]) -> float:
     """By how many standard deviations a model misses a call, its left-out errors counted."""
     kriging = model.kriging.select(outputs)
     law, misses = ProcessPosterior(kriging, call.X, True), []
-    pairs = (process.left_out() for process in kriging.processes)
-    factor = torch.stack([(errors.square() / variance).mean() for errors, variance in pairs])
+    factor = kriging.overconfidence().max().clamp_min(1)
     for j, (i, scale) in enumerate(zip(outputs, kriging.scales, strict=True)):
         ends: Tensor = scale.latent(scale.interval(call.Y[0, i]))
         error = (law.mean[0, j].clamp(*ends) - law.mean[0, j]).abs()
-        variance = law.variance[0, j] + call.Yvar[0, i].nan_to_num()
-        misses.append(
-            error
-            * (variance * factor.max().clamp_min(1)).rsqrt()
-            * (error > _HARMLESS * kriging.spread[j])
-        )
+        variance = factor * (law.variance[0, j] + call.Yvar[0, i].nan_to_num())
+        misses.append(error * variance.rsqrt() * (error > _HARMLESS * kriging.spread[j]))
     return float(torch.stack(misses).max())

@@ -166,11 +166,7 @@ class Output:
         """`n x 6`, in the user's units: a number for each result, then the `Targets.marks`."""
         y, distinct = self.data.Y[:, 0], self._sorted
         stand_in = distinct[len(distinct) // 2] if len(distinct) else y.new_zeros(())
-        ends = (
-            self.reading.interval(y)
-            if len(distinct)
-            else torch.zeros_like(y)[:, None].expand(-1, 2)
-        )
+        ends = self.reading.interval(y) if len(distinct) else y.new_zeros(len(y), 2)
         values = y.where(~y.isnan(), stand_in)
         return torch.column_stack([values, ends, self._ranks[0], self._thresholds])
 

@@ -47,11 +47,8 @@ def minimise(
 
     f, g = evaluate(x, np.arange(len(x)))
     inverse = np.eye(x.shape[1]) * (first / np.linalg.norm(g, axis=1).clip(1e-100))[:, None, None]
-    length, gained, refused, curved = (
-        np.ones_like(f),
-        np.full_like(f, np.inf),
-        *np.zeros((2, len(f))),
-    )
+    length, gained = np.ones_like(f), np.full_like(f, np.inf)
+    refused, curved = np.zeros((2, len(f)))
     for _ in range(steps - 1):
         free = np.where(g > 0, x > low, x < high)
         way = -(inverse @ (g * free)[..., None])[..., 0] * free
@@ -71,17 +68,12 @@ def minimise(
         length[live] = np.where(better, 1.0, length[live] * shrink)
         refused[live] = np.where(better, 0, refused[live] + 1)
         moved, convex = live[better], better & (sy > 0)
-        x[moved], f[moved], g[moved], gained[moved] = (
-            trial[better],
-            value[better],
-            gradient[better],
-            -rise[better],
-        )
+        x[moved], g[moved] = trial[better], gradient[better]
+        f[moved], gained[moved] = value[better], -rise[better]
         inverse[live[better & ~convex]] *= 3
-        inverse[live[convex]] = _updated(
-            inverse[live[convex]], s[convex], y[convex], curved[live[convex]] == 0
-        )
-        curved[live[convex]] = 1
+        bent = live[convex]
+        inverse[bent] = _updated(inverse[bent], s[convex], y[convex], curved[bent] == 0)
+        curved[bent] = 1
     return as_float64(x, "x", starts.device), as_float64(f, "f", starts.device)
 
 

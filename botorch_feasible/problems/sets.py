@@ -51,12 +51,9 @@ class Problem(Immutable):
         constraint: Callable[[Tensor], Any] | None = None,
     ) -> None:
         space = Box.parse(bounds, log_scale)
-        if (
-            isinstance(feasible, list | tuple)
-            and feasible
-            and all(isinstance(r, Region) for r in feasible)
-        ):
-            feasible = side_by_side(feasible)
+        listed: Any = feasible if isinstance(feasible, list | tuple) else []
+        if listed and all(isinstance(region, Region) for region in listed):
+            feasible = side_by_side(listed)
         if not isinstance(feasible, Region):
             raise TypeError(
                 "feasible must be a Region, from below, above, between or passes, or a list of "
@@ -217,10 +214,8 @@ class Problem(Immutable):
     def with_alpha(self, alpha: float) -> "QuantileSet":
         """The quantile set of the same uncertain inputs and limits."""
         assert self.uncertainty is not None
-        other, uncertainty = (
-            QuantileSet.__new__(QuantileSet),
-            Uncertainty(self.uncertainty.sources, self.space, alpha),
-        )
+        other = QuantileSet.__new__(QuantileSet)
+        uncertainty = Uncertainty(self.uncertainty.sources, self.space, alpha)
         other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty})
         return other
 

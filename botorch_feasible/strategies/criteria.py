@@ -14,11 +14,7 @@ from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.models import Surrogate
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import SetPosterior
-from botorch_feasible.posterior.integration import (
-    PARTICLES,
-    SURELY_EMPTY,
-    integration_points,
-)
+from botorch_feasible.posterior.integration import PARTICLES, SURELY_EMPTY, integration_points
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies.base import Strategy
 from botorch_feasible.strategies.filling import fill
@@ -144,16 +140,12 @@ def maximise(step: Step, criterion: Criterion, q: int, doubtful: Tensor | None =
     candidates = search.candidates(
         criterion.posterior.points.designs if doubtful is None else doubtful
     )
-    if not isinstance(criterion, LookAheadCriterion) or rough is None:
-        return search.batch(
-            objective_of(criterion),
-            candidates,
-            q,
-            together=isinstance(criterion, LookAheadCriterion),
-        )
-    return search.batch(
-        objective_of(criterion.thinned(step.stream)), candidates, q, objective_of(rough)
-    )
+    if not isinstance(criterion, LookAheadCriterion):
+        return search.batch(objective_of(criterion), candidates, q)
+    if rough is None:
+        return search.batch(objective_of(criterion), candidates, q, together=True)
+    thinned = objective_of(criterion.thinned(step.stream))
+    return search.batch(thinned, candidates, q, objective_of(rough))
 
 
 def joint_posterior(step: Step) -> SetPosterior:

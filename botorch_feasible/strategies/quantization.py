@@ -111,11 +111,8 @@ class Quantization(Strategy):
             else:  # nothing tells yet how much the output varies with the curve
                 variances.append(noise + data.Y.var(0, correction=0))
         # A design's mean was predicted when its first call was asked for.
-        first, Y, Yvar = (
-            data[[int(calls[0]) for calls in groups]],
-            torch.stack(means),
-            torch.stack(variances),
-        )
+        first = data[[int(calls[0]) for calls in groups]]
+        Y, Yvar = torch.stack(means), torch.stack(variances)
         return problem.on_designs(), replace(first, X=first.X[:, : problem.dim], Y=Y, Yvar=Yvar)
 
     def ask(self, step: Step, q: int) -> Tensor:

@@ -35,14 +35,6 @@ class Fitted(NamedTuple):
     raw: Kriging
     assessment: Assessment
 
-    @property
-    def doubted(self) -> list[int]:
-        """The calls to make again: the suspects, and one that tells noise from roughness."""
-        exact = not all(scale.censored for scale in self.raw.scales)
-        learnt = self.raw.noisy and exact and not self.data.has_known_noise
-        asked = self.data.number[~self.data.predicted.isnan().all(-1)]
-        return self.suspects + asked[: int(learnt)].tolist()
-
 
 @dataclass(frozen=True)
 class Fitting:

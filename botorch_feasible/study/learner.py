@@ -27,6 +27,7 @@ from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, Step, Strategy
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
+from botorch_feasible.study.retests import retests
 from botorch_feasible.study.screening import without_codes
 from botorch_feasible.study.state import NEVER, State
 from botorch_feasible.study.stopping import Check, stop_reason
@@ -98,14 +99,13 @@ class Learner:
             return used[0].model, used[0].assessment.coarse
 
         calls, pending = self._screened(state).calls, state.pending.to(self.device)
-        stream, memory = (
-            Stream(self.device, self.seed, len(calls), len(pending)),
-            copy.deepcopy(state.memory),
-        )
+        stream = Stream(self.device, self.seed, len(calls), len(pending))
+        memory = copy.deepcopy(state.memory)
         step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
         inputs = self.strategy.ask(step, q).detach()
-        if used and used[0].doubted:
-            inputs = torch.cat([self._untested(used[0], step.taken), inputs])[:q]
+        if used or (judged and self.check(state)):
+            again = retests(self._fitted(state), calls, pending, self.problem)
+            inputs = torch.cat([again, inputs])[:q]
         rows = self.problem.decode(inputs.cpu())
         notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
         notes[-1] |= {"memory": memory} if memory or state.memory else {}
@@ -127,12 +127,6 @@ class Learner:
             rest["scales"] = scales
         return [{"prediction": {"mean": m, "variance": v, **rest}} for m, v in moments]
 
-    def _untested(self, fitted: Fitted, taken: Tensor) -> Tensor:
-        """The inputs of the doubted calls that may be simulated, and are `taken` only once."""
-        inputs, space = taken[fitted.doubted], self.problem.input_space.to(self.device)
-        once = (space.separation(inputs, taken) <= 1).sum(-1) == 1
-        return inputs[once & space.contains(inputs) & self.problem.allowed(inputs)]
-
     def suspects(self, state: State) -> list[int]:
         has_results = self._screened(state).calls.measured(self.problem.feasible.limited)
         return list(self._fitted(state).suspects) if has_results else []
@@ -146,19 +140,11 @@ class Learner:
     ) -> Estimate:
         fitted, cache = self._fitted(state), self._screened(state)
         whole, remarks = fitted.assessment, []
-        if cache.codes:
-            each = (
-                f"{', '.join(map('{:g}'.format, own))} in {name}"
-                for name, own in cache.codes.items()
-            )
-            remarks.append(("Error codes", f"{'; '.join(each)}: read as failed calls"))
+        if codes := [f"{code:g} in {name}" for name, own in cache.codes.items() for code in own]:
+            remarks.append(("Error codes", f"{', '.join(codes)}: read as failed calls"))
         if fitted.suspects:
-            remarks.append(
-                (
-                    "Suspects",
-                    f"rows {fitted.suspects}, which the other results contradict, are left out",
-                )
-            )
+            left_out = f"rows {fitted.suspects}, which the other results contradict, are left out"
+            remarks.append(("Suspects", left_out))
         own = whole if output is None else Assessment(whole.coarse.only(output), whole.shunned)
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
@@ -168,21 +154,21 @@ class Learner:
         if len(calls) < self.n_initial or calls.measured(self.problem.feasible.limited) < 2:
             return None
         posterior = self._fitted(state).assessment.coarse
-        return Check(
-            len(calls), posterior.points.volume, posterior.rough_error, posterior.points.evidence
-        )
+        points = posterior.points
+        return Check(len(calls), points.volume, posterior.rough_error, points.evidence)
 
     def check_note(self, state: State) -> Record:
         """The same for the journal, whose JSON has no infinity."""
         check = self.check(state)
         return {} if check is None else {"check": [min(figure, NEVER) for figure in check[1:]]}
 
+    @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged" or "empty"; else None."""
         if (check := self.check(state)) is None:
             return None
-        fitted = self._fitted(state)
-        if fitted.doubted and len(self._untested(fitted, self._screened(state).calls.X)):
+        fitted, calls = self._fitted(state), self._screened(state).calls
+        if len(retests(fitted, calls, calls.X[:0], self.problem)):
             return None
         return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
 
@@ -190,10 +176,8 @@ class Learner:
     def _screened(self, state: State) -> _Cache:
         if (cache := self._cached) is None or cache.told is not state.observations:
             calls, plateaus = state.observations.to(self.device), self._fitting.plateaus
-            cache = _Cache(
-                state.observations, *without_codes(calls, self.problem, self._codes, plateaus)
-            )
-            self._cached = cache
+            screened = without_codes(calls, self.problem, self._codes, plateaus)
+            self._cached = cache = _Cache(state.observations, *screened)
         return cache
 
     @no_autograd

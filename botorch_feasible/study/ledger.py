@@ -208,17 +208,11 @@ class Ledger:
                 raise ValueError("yvar must not be negative.")
             # In a row that the user brings, a gap only says that the output was not measured.
             gaps = y.isnan().nonzero()[:, 0].tolist() if asked else record.get("infinite", [])
-            if lacking := [
-                self._problem.output_names[j] for j in self._problem.feasible.limited if j in gaps
-            ]:
-                self.failures[len(self)] = (
-                    f"The result was NaN or infinite in {', '.join(lacking)}."
-                )
-            foreseen = (
-                asked.prediction.seen_from(y, yvar)
-                if asked and asked.prediction
-                else (blank, blank)
-            )
+            names, limited = self._problem.output_names, self._problem.feasible.limited
+            if lacking := ", ".join(names[j] for j in limited if j in gaps):
+                self.failures[len(self)] = f"The result was NaN or infinite in {lacking}."
+            prediction = asked.prediction if asked else None
+            foreseen = prediction.seen_from(y, yvar) if prediction else (blank, blank)
             self._told.append((x, inputs, y, yvar, *foreseen))
 
     def _take(self, asked: list[_Asked], inputs: Tensor, version: int) -> _Asked | None:

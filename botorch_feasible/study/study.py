@@ -166,15 +166,11 @@ class Study:
         """
         X = self.problem.check_rows(X)
         given, Y = Y, as_outputs(Y, "Y", len(X), self.problem.n_outputs)
-        masked = (
-            None
-            if isinstance(given, Tensor)
-            else np.ma.getmaskarray(np.ma.asarray(given)).reshape(Y.shape)
-        )
+        masked = None if isinstance(given, Tensor) else np.ma.getmaskarray(np.ma.asarray(given))
         Yvar = None if Yvar is None else as_variances(Yvar, Y)
         with self._writing():
             self._check_room("X", len(X))
-            self._ledger.tell(X, Y, Yvar, masked)
+            self._ledger.tell(X, Y, Yvar, None if masked is None else masked.reshape(Y.shape))
 
     def cancel(self, X: Any) -> None:
         """Withdraw pending rows that will not be simulated."""
@@ -263,12 +259,12 @@ class Study:
     def _facts(self) -> dict[str, Any]:
         """Those that need no fit."""
         ledger = self._ledger
-        facts: dict[str, Any] = {"calls": len(ledger), "failed": len(ledger.failures)}
-        facts |= {
+        counts = {
+            "calls": len(ledger),
+            "failed": len(ledger.failures),
             "pending": len(ledger.pending),
-            "seed": self.seed,
-            "stop_reason": self.stop_reason,
         }
+        facts = counts | {"seed": self.seed, "stop_reason": self.stop_reason}
         return facts if self._journal is None else facts | {"path": str(self._journal.path)}
 
     @contextmanager

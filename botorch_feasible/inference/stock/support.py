@@ -150,9 +150,8 @@ def outcome_scales(model: ExactGP) -> list[Scale]:
 def outcome_scaling(model: ExactGP) -> tuple[Tensor, Tensor]:
     """The shift and the factor, for each output or for all, from its targets to that scale."""
     shift, factor = model.train_targets.new_zeros(1), model.train_targets.new_ones(1)
-    for transform in _outcome_transforms(model)[
-        any(scale.bent for scale in outcome_scales(model)) :
-    ]:
+    bent = any(scale.bent for scale in outcome_scales(model))
+    for transform in _outcome_transforms(model)[bent:]:
         if type(transform) is not Standardize:
             refuse(
                 model,

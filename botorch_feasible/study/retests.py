@@ -1,0 +1,39 @@
+"""Calls that are made again, since only that can settle what they mean."""
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.study.fitting import Fitted
+
+# Calls that must all crash at one point: where one in ten is pre-empted, two often would by chance.
+_TRIES = 3
+# The newest crashes that are looked at.
+_CRASHES = 64
+
+
+def retests(fitted: Fitted, calls: Observations, pending: Tensor, problem: Problem) -> Tensor:
+    """The inputs of suspects, of crashes that no pattern explains, and of a test for noise."""
+    posterior, space = fitted.assessment.coarse, problem.input_space.to(calls.X.device)
+    crashes = calls.number[calls.crashed][-_CRASHES:].tolist()
+    if not (numbers := fitted.suspects + _noise_test(fitted) + crashes):
+        return pending[:0]
+    doubted = calls[numbers]
+    same = space.separation(doubted.X, calls.X) <= 1
+    times = same.sum(-1)
+    # A crash matters only where it would cut the set.
+    lone = posterior.contains(doubted.X[:, : problem.dim]) & (posterior.crashes is None)
+    unsettled = (times < _TRIES) & ~(same & ~calls.crashed).any(-1) & (lone | (times > 1))
+    due = torch.where(doubted.crashed, unsettled, times == 1)
+    due &= (same.int().argmax(-1) == doubted.number) & (
+        space.separation(doubted.X, pending) > 1
+    ).all(-1)
+    return doubted.X[due & space.contains(doubted.X) & problem.allowed(doubted.X)]
+
+
+def _noise_test(fitted: Fitted) -> list[int]:
+    """The first call that was chosen, if what the fit takes for noise may be roughness."""
+    data, exact = fitted.data, not all(scale.censored for scale in fitted.raw.scales)
+    if not (fitted.raw.noisy and exact) or data.has_known_noise:
+        return []
+    return data.number[~data.predicted.isnan().all(-1)][:1].tolist()
