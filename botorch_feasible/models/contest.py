@@ -25,9 +25,8 @@ _REACH, _MOST_CONTENDERS = 8.0, 5
 # A scale's merit is its log Brier score, plus this many times its BIC in nats per result. One that
 # trails by more than the second number is not refitted at each call.
 _BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
-# What a bend must gain on the identity, in merit and in nats per result: a slight one is likelier
-# to be luck than to help.
-_HANDICAP, _CLEAR = 0.175, 0.25
+# The nats per result that a bend must gain on the identity: less is likelier to be luck than help.
+_CLEAR = 0.25
 # Brier scores under this are all as good.
 _PERFECT = 1e-5
 # The growth of the data after which a hypothesis is due again. It then also starts afresh, since
@@ -201,7 +200,7 @@ class Contest:
             self._fresh[h] = replace(warm, started=trial.started)
         else:
             merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * score / self._count
-            self._fresh[h] = replace(fit, score=score, merit=merit + _HANDICAP * bool(h.bend))
+            self._fresh[h] = replace(fit, score=score, merit=merit)
 
     def _ranked(self) -> list[Fit]:
         """The fresh fits: by the merit of their scale's best, and then by their own BIC."""

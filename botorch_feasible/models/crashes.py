@@ -26,6 +26,8 @@ _LENGTHS, _ACCIDENTS = (0.15, 0.4, 1.2), (0.003, 0.1)
 _MEAN = -0.5
 # The blur of the edge, in prior standard deviations.
 _BLUR = 0.01
+# The variance of a site that says nothing yet.
+_VAGUE = 1e4
 # The log Bayes factor of a pattern over chance, before it cuts the set. Left-out scores would
 # not do: they count each pair of neighbours twice, and see a pattern in one run of accidents in 5.
 _EVIDENCE = 1.5
@@ -55,12 +57,11 @@ def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> Interpolat
     thetas = torch.cat([torch.stack(shared), alone]).repeat(len(_ACCIDENTS), 1)
     accidents = features.new_tensor(_ACCIDENTS).repeat_interleave(len(_LENGTHS) + dim)[:, None]
     priors = add_diagonal(matern(thetas, features[None], features[None]), _BLUR**2)
-    ends, log_odds = (
-        _OUTCOME.interval(2 * crashed.double() - 1) - _MEAN,
-        (accidents * crashed).logit(),
-    )
-    start, every = (0 * log_odds.exp(), torch.full_like(log_odds, 1e4)), log_odds < math.inf
-    sites = propagate(priors, torch.ones_like(accidents), ends, every, start, log_odds)
+    ends = _OUTCOME.interval(2 * crashed.double() - 1) - _MEAN
+    log_odds = (accidents * crashed).logit()
+    start = torch.zeros_like(log_odds), torch.full_like(log_odds, _VAGUE)
+    one, every = torch.ones_like(accidents), torch.ones_like(crashed)
+    sites = propagate(priors, one, ends, every, start, log_odds)
     predicted = sites.log_chance(ends).logaddexp(log_odds) + (-accidents).log1p()
     root = torch.linalg.cholesky_ex(add_diagonal(priors, sites.noise))[0]
     whitened = torch.linalg.solve_triangular(root, sites.values[..., None], upper=False)[..., 0]
@@ -70,7 +71,7 @@ def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> Interpolat
     chance = torch.where(crashed, rate, 1 - rate).log().sum() - math.log(len(crashed)) / 2
     if evidence.logsumexp(0) - math.log(len(evidence)) < chance + _EVIDENCE:
         return None
-    best, one = predicted.sum(-1).nan_to_num(-math.inf).argmax(), rate.new_ones(())
+    best, one = predicted.sum(-1).nan_to_num(-math.inf).argmax(), one[0, 0]
     targets, noise = sites.values[best] + _MEAN, sites.noise[best] + _BLUR**2
     data, kernel = Observations.of(inputs, targets), FittedKernel(matern, thetas[best])
     prior = {"constant": one * _MEAN, "outputscale": one, "future_noise": one * _BLUR**2}

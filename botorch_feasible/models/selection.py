@@ -16,7 +16,7 @@ from botorch_feasible.problems import Box, Observations
 
 # Evaluations of the likelihood per descent, which goes on at the next fit. It ends sooner when a
 # step gains under so many nats per observation, plus this share of its lag: it decides nothing.
-_STEPS, _FLAT, _BEHIND = 18, 2.5e-3, 0.03
+_STEPS, _FLAT, _BEHIND = 18, 1.5e-3, 0.02
 # A fit stands for one such descent for every so many new results, up to the second number.
 _NEW, _MOST_PATIENT = 10, 4
 # Parameters are fitted on at most so many observations; more cost n^3 and move them little.

@@ -25,7 +25,7 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 # Space-filling candidates, besides three for each design in doubt.
 _SPREAD = 256
 # Candidates that are polished, evaluations for it, and the gain in the logarithm that ends it.
-_POLISHED, _STEPS, _FLAT = 3, 14, 2e-3
+_POLISHED, _STEPS, _FLAT = 3, 14, 6e-3
 # Its first step, in the unit cube: a longer one would leave a small set far behind.
 _FIRST = 0.05
 # Candidates scored again with pending points, times those points: keeps large batches affordable.

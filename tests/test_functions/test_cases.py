@@ -51,6 +51,9 @@ def test_a_pickled_simulator_agrees_with_the_batched_function(case):
         (cases.Hartmann4(), 0.208),
         (cases.Tower(), 0.017),
         (cases.Catalyst(), 0.42),
+        (cases.ZeroDamage(), 1 - 0.018 * math.pi),
+        (cases.CrashInside(), 0.65 - 0.02 * math.pi),
+        (cases.CrashOrViolate(), 1 / 3),
         (cases.OTLCircuit(), 8.0e-7),
         (cases.Trid7(), 1.8e-6),
     ],
@@ -59,6 +62,41 @@ def test_a_pickled_simulator_agrees_with_the_batched_function(case):
 def test_volumes_are_the_known_ones(case, volume):
     assert case.volume == pytest.approx(volume, rel=0.04 if case.small else 0.005)
     assert case.contains(case.sample(128)).all()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        *map(cases.Bowl, ("height", "verdict", "clipped", "rounded")),
+        cases.CodedBowl(),
+        cases.ZeroDamage(),
+        cases.CrashInside(),
+        cases.CrashOrViolate(),
+        cases.FourBranch(),
+    ],
+    ids=repr,
+)
+def test_a_closed_form_agrees_with_the_results(case):
+    problem, designs = case.problem, uniform(case, 32)
+    if problem.source is None:
+        inside = problem.feasible.contains(case.function(designs))
+    else:
+        values = problem.source.draw(Stream(CPU, 3).sobol(2**17, problem.source.unit_dim))
+        good = problem.feasible.contains(case.function(designs[:, None], values))
+        inside = 1 - good.double().mean(-1) <= problem.alpha
+    assert torch.equal(case.contains(designs), inside)
+
+
+def test_the_reactor_solves_its_equations():
+    minutes, kelvin, rates = 300.0, 290.0, [2500.2, 5000.1, 0.0641, 9938.1]
+    k1, k2 = (k * math.exp(-e / kelvin) for e, k in zip(rates[:2], rates[2:], strict=True))
+
+    def change(_, c):
+        return [-2 * k1 * c[0] ** 2, k1 * c[0] ** 2 - k2 * c[1], k2 * c[1]]
+
+    a, b, c = integrate.solve_ivp(change, (0, minutes), [2000, 0, 0], rtol=1e-9).y[:, -1]
+    expected = [b / (a + b + c), (100 * b - 20 * 2000) / (minutes + 30)]
+    assert cases.BatchReactor().simulator([minutes, kelvin], rates) == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize("case", [cases.OTLCircuit(), cases.Piston(), cases.Trid7()], ids=repr)
