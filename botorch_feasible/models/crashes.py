@@ -1,8 +1,8 @@
-"""Where the simulator crashes: a Gaussian-process classifier that allows for accidents.
+"""Where the simulator crashes: one more output of two values, once accidents are set aside.
 
 A call crashes where a smooth latent function is positive, and anywhere with a small probability.
-So it is one more output of two values, and has an ordinary model. Of a few settings, the one that
-best predicts left-out outcomes is kept, if a pattern is likelier than chance at all.
+A few settings of that law are run side by side, to tell whether a pattern is likelier than chance
+at all, and which crashes it leaves unexplained.
 """
 
 import math
@@ -10,11 +10,14 @@ import math
 import torch
 from torch import Tensor
 
-from botorch_feasible.inference.kernels import KERNELS
+from botorch_feasible.inference.kernels import KERNELS, Kernel
 from botorch_feasible.inference.scale import Scale
-from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
+from botorch_feasible.models.gp import InterpolatingGP
+from botorch_feasible.models.likelihood import Theta
 from botorch_feasible.models.propagation import propagate
+from botorch_feasible.models.selection import Selection
 from botorch_feasible.models.surrogate import working_space
+from botorch_feasible.models.targets import Output
 from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.normal import log_density
 from botorch_feasible.numerics.tensors import no_autograd
@@ -33,14 +36,19 @@ _VAGUE = 1e4
 _EVIDENCE = 1.5
 # Outcomes used, at a cost of their cube: the newest crashes, and the successes nearest to them.
 _MOST = 240
+# A point that keeps crashing is a pattern by itself, once an accident would recur so seldom; and
+# the range of the number of calls for that.
+_RECURRING, TRIES = 1e-3, (3, 6)
 _OUTCOME = Scale(floor=-1.0, ceiling=1.0, step=2.0, origin=-1.0)
 #: The limits on that outcome. On average they allow 1% of crashes, which is the classifier's doubt.
 RUNS = (-math.inf, -0.98)
 
 
 @no_autograd
-def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> InterpolatingGP | None:
-    """A model that is positive where calls crash, or None if crashes look like accidents."""
+def fit_crashes(
+    inputs: Tensor, crashed: Tensor, problem: Problem, starts: dict[str, Theta]
+) -> InterpolatingGP | None:
+    """A model that is positive where calls crash, or None if all crashes look like accidents."""
     if crashed.sum() < 2:
         return None
     space = working_space(inputs, problem)
@@ -50,13 +58,37 @@ def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> Interpolat
         distance = torch.cdist(features, features[newest]).amin(-1).masked_fill(crashed, math.inf)
         kept = distance.index_fill(0, newest, -1).topk(_MOST, largest=False)[1]
         inputs, features, crashed = inputs[kept], features[kept], crashed[kept]
-    dim, matern = space.dim, KERNELS["matern52"](problem.blocks)
+    kernels = [KERNELS[name](problem.blocks) for name in ("matern52", "rbf")]
+    patterned = _in_pattern(kernels[0], features, crashed, rate)
+    if not (patterned := patterned | persistent(inputs, crashed)).any():
+        return None
+    data = Observations.of(inputs, 2 * crashed.double() - 1)[patterned | ~crashed]
+    output = Output(data, (space,), _OUTCOME, clean=True)
+    selection = Selection(space, kernels, True, dict(starts))
+    model = selection.model(output, selection.rank({"crashes": output})[0][0])
+    model.starts = selection.starts
+    return model
+
+
+def persistent(inputs: Tensor, crashed: Tensor) -> Tensor:
+    """Which calls are at a point that never ran, in too many tries for that to be bad luck."""
+    _, group, times = inputs.unique(dim=0, return_inverse=True, return_counts=True)
+    crashes = group[crashed].bincount(minlength=len(times))
+    rate = crashes.count_nonzero() / (len(times) + 2)
+    return ((crashes == times) & (times >= (1 + math.log(_RECURRING) / rate.log()).clamp(*TRIES)))[
+        group
+    ]
+
+
+def _in_pattern(kernel: Kernel, features: Tensor, crashed: Tensor, rate: Tensor) -> Tensor:
+    """Which calls crashed for where they are, rather than by chance at this `rate`."""
+    dim = features.shape[1]
     shared = [features.new_full((dim,), -math.log(length * math.sqrt(dim))) for length in _LENGTHS]
     # Often one input alone decides: too thin a wall, too high a load.
     alone = torch.ones_like(shared[0]).diag() * 3.5 - 3
     thetas = torch.cat([torch.stack(shared), alone]).repeat(len(_ACCIDENTS), 1)
     accidents = features.new_tensor(_ACCIDENTS).repeat_interleave(len(_LENGTHS) + dim)[:, None]
-    priors = add_diagonal(matern(thetas, features[None], features[None]), _BLUR**2)
+    priors = add_diagonal(kernel(thetas, features[None], features[None]), _BLUR**2)
     ends = _OUTCOME.interval(2 * crashed.double() - 1) - _MEAN
     log_odds = (accidents * crashed).logit()
     start = torch.zeros_like(log_odds), torch.full_like(log_odds, _VAGUE)
@@ -69,12 +101,6 @@ def fit_crashes(inputs: Tensor, crashed: Tensor, problem: Problem) -> Interpolat
     evidence = (joint + predicted - sites.log_density()).sum(-1).nan_to_num(-math.inf)
     # Chance pays for its one parameter, as in BIC.
     chance = torch.where(crashed, rate, 1 - rate).log().sum() - math.log(len(crashed)) / 2
-    if evidence.logsumexp(0) - math.log(len(evidence)) < chance + _EVIDENCE:
-        return None
-    best, one = predicted.sum(-1).nan_to_num(-math.inf).argmax(), one[0, 0]
-    targets, noise = sites.values[best] + _MEAN, sites.noise[best] + _BLUR**2
-    data, kernel = Observations.of(inputs, targets), FittedKernel(matern, thetas[best])
-    prior = {"constant": one * _MEAN, "outputscale": one, "future_noise": one * _BLUR**2}
-    model = InterpolatingGP(data, kernel, space, False, targets=targets, noise=noise, **prior)
-    model.scales = [_OUTCOME]
-    return model
+    likelier = evidence.logsumexp(0) - math.log(len(evidence)) > chance + _EVIDENCE
+    best = predicted.sum(-1).nan_to_num(-math.inf).argmax()
+    return crashed & likelier & (sites.log_chance(ends) > log_odds)[best]

@@ -30,6 +30,9 @@ _LEAST_BLOCK = 512
 _JOINT_DESIGNS, _JOINT_COMPONENTS = 1024, 4096
 # Sample paths per design, where a probability needs them: it is then good to about 0.01.
 PATHS = 1024
+# The share of a crash's standard deviation that a promise counts. A normal law doubts even the
+# calls that ran, so all of it would leave little of the set; this holds about design by design.
+_CRASH_DOUBT = 0.6
 
 
 class SetPosterior(ABC):
@@ -176,13 +179,20 @@ class SetPosterior(ABC):
             "`probability` gives the chance that a design is in the set."
         )
 
+    def _promising(self, designs: Tensor) -> Margin:
+        """The margin on which promises rest."""
+        margin = self.margin(designs)
+        if self.crashes is not None and not self.by_paths:
+            margin.sd = torch.cat([margin.sd[:, :-1], _CRASH_DOUBT * margin.sd[:, -1:]], dim=1)
+        return margin
+
     def depth(self, designs: Tensor) -> Tensor:
         """N depths, positive inside the set."""
-        return self.in_blocks(lambda part: self.margin(part).depth(), designs)
+        return self.in_blocks(lambda part: self._promising(part).depth(), designs)
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         """Of `value`: at most 0 where the depth is at least `width`, and smoother than that."""
-        return self.interval(designs, width)[:, 1]
+        return self.in_blocks(lambda part: self._ends(self._promising(part), width)[:, 1], designs)
 
     @property
     def capacity(self) -> int:
@@ -191,7 +201,7 @@ class SetPosterior(ABC):
 
     def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
         """`count x N` falls, along paths that are joint over the designs."""
-        margin = self.margin(designs)
+        margin = self._promising(designs)
         return margin.depth() - margin.depth(margin.draw(count, stream))
 
 

@@ -158,7 +158,7 @@ class Margin:
             covariance = part.joint_covariance().flatten(2).flatten(0, 1)
             root = sampling_root(covariance, part.process.floor)
             errors.append((stream.normal(count, len(root)) @ root.T).view(count, len(self), -1))
-        return mix(torch.cat(errors, dim=-1), self._mixing) / self.sd
+        return mix(torch.cat(errors, dim=-1), self._mixing) * self._variance.rsqrt()
 
     def __len__(self) -> int:
         return len(self.mean)

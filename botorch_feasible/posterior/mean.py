@@ -10,7 +10,6 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_feasible.inference.functionals import Functionals
 from botorch_feasible.inference.process import mix
 from botorch_feasible.inference.scale import IDENTITY
 from botorch_feasible.inference.stock import UnsupportedModelError
@@ -40,9 +39,10 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
             )
         super()._use(nodes)
         size = _FLUCTUATING[0] if self.separable or nodes.exact else _FLUCTUATING[1]
-        self._whole = self._average(self.grid)
-        self._fluctuating = self._whole if len(nodes) <= size else self._average_of_first(size)
-        self._rough = self._fluctuating if self.separable else self._average_of_first(_ROUGH)
+        self._averaged = self.whole_kriging.select(self.outputs)
+        self._whole = self._average(nodes)
+        self._fluctuating = self._whole if len(nodes) <= size else self._average(nodes, size)
+        self._rough = self._fluctuating if self.separable else self._average(nodes, _ROUGH)
         # They are counted from the end, where outputs and processes agree even if some are mixed.
         scales = enumerate(self.kriging.scales, -self.kriging.n_outputs)
         self._chances = {j: self._chance(j) for j, scale in scales if scale.two_valued}
@@ -58,50 +58,49 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
         quantile = QuantilePosterior(own, problem, self.seed)
         return quantile.on(problem.uncertainty.nodes(len(self.nodes), self.device))
 
-    def _average(self, grid: Grid) -> Sums:
-        index = torch.arange(len(grid.nodes), device=self.device)[None]
-        channels = sum(process.prior.channels for process in self.kriging.processes)
-        return grid.sums(index, grid.nodes.weights[None, :, None].expand(-1, -1, channels))
+    def _average(self, nodes: Nodes, size: int | None = None) -> Sums:
+        """Over the first so many nodes."""
+        nodes = nodes.take(slice(size))
+        index = torch.arange(len(nodes), device=self.device)[None]
+        channels = sum(process.prior.channels for process in self._averaged.processes)
+        weights = nodes.weights[None, :, None].expand(-1, -1, channels)
+        return Grid.of(self._averaged, self.uncertainty, nodes).sums(index, weights)
 
-    def _average_of_first(self, size: int) -> Sums:
-        return self._average(Grid.of(self.kriging, self.uncertainty, self.nodes.take(slice(size))))
+    def _means(self, designs: Tensor, excesses: dict[int, Tensor]) -> Tensor:
+        """`N x p` averages, or quantiles that pass the middle of two values by `excesses`."""
 
-    def _averages(self, designs: Tensor) -> Tensor:
         def average(part: Tensor) -> Tensor:
-            return mix(torch.cat([s.mean() for s in self._whole(part)], -1), self.kriging.mixing)
+            return mix(torch.cat([s.mean() for s in self._whole(part)], -1), self._averaged.mixing)
 
         cost = self.kriging.count if self.separable else len(self.nodes) * self.kriging.width
-        return in_chunks(average, designs, cost=cost)
-
-    def _with_quantiles(self, averages: Tensor, excesses: dict[int, Tensor]) -> Tensor:
-        """In place of their averages, from by how much they pass the middle of the two values."""
-        columns = list(averages.unbind(-1))
+        averages = in_chunks(average, designs, cost=cost).unbind(-1)
+        columns = dict(enumerate(averages, -self.kriging.n_outputs))
         for j, excess in excesses.items():
             scale = self.kriging.scales[j]
             quantile = excess + scale.floor + scale.step / 2
             # The limit has moved by `shift` for a random outcome, whose noise adds in quadrature.
-            shift, gap = scale.blur * float(ndtri(self._chances[j].alpha)), quantile - columns[j]
-            widened = (gap.square() + shift**2 + 1e-300).sqrt() - gap.abs()
-            columns[j] = quantile + shift - math.copysign(1, shift) * widened
-        return torch.stack(columns, dim=-1)
+            if shift := scale.blur * float(ndtri(self._chances[j].alpha)):
+                gap = (quantile - columns[j]).abs()
+                quantile = (
+                    quantile + shift - math.copysign(1, shift) * ((gap**2 + shift**2).sqrt() - gap)
+                )
+            columns[j] = quantile
+        return torch.stack(list(columns.values()), dim=-1)
 
     def deciding_outputs(self, designs: Tensor) -> Tensor:
         excesses = {j: chance.value(designs) for j, chance in self._chances.items()}
-        return self._with_quantiles(self._averages(designs), excesses)
+        return self._means(designs, excesses)
 
     def margin(self, designs: Tensor) -> Margin:
         return self._margin(designs, self._fluctuating)
 
     def _margin(self, designs: Tensor, sums: Sums) -> Margin:
-        parts: list[Functionals] = sums(designs)
-        if sums is self._whole and not self._chances:
-            return Margin(parts, self.kriging.mixing, self.region)
-        excesses = {}
-        for j, chance in self._chances.items():
-            own = chance.margin(designs)
-            parts[j], excesses[j] = own.parts[0], own.mean[:, 0]
-        mean = self._with_quantiles(self._averages(designs), excesses)
-        return Margin(parts, self.kriging.mixing, self.region, mean)
+        parts, mean = dict(enumerate(sums(designs), -len(self.kriging.processes))), None
+        own = {j: chance.margin(designs) for j, chance in self._chances.items()}
+        if own or sums is not self._whole:
+            mean = self._means(designs, {j: margin.mean[:, 0] for j, margin in own.items()})
+        parts |= {j: margin.parts[0] for j, margin in own.items()}
+        return Margin(list(parts.values()), self.kriging.mixing, self.region, mean)
 
     def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
         if not self._chances:
@@ -118,8 +117,7 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
         return super().capacity if self.separable else min(super().capacity, _SUMMED_DESIGNS)
 
     def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
-        margin = self.margin(designs)
-        drawn = (
-            margin if self.separable else self.on(self.nodes.take(slice(_AVERAGED))).margin(designs)
-        )
+        margin = drawn = self._promising(designs)
+        if not self.separable:
+            drawn = self.on(self.nodes.take(slice(_AVERAGED))).margin(designs)
         return margin.depth() - margin.depth(drawn.draw(count, stream))

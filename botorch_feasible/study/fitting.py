@@ -27,12 +27,14 @@ class Fitted(NamedTuple):
 
     Attributes:
         raw: that model before calibration.
+        starts: where the next fits start.
     """
 
     data: Observations
     suspects: list[int]
     model: Model
     raw: Kriging
+    starts: Starts
     assessment: Assessment
 
 
@@ -65,11 +67,13 @@ class Fitting:
         ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
         first = int(ran.crashed.int().argmin())
         ran = ran[first * (first >= self.n_initial) :]
-        crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem)
+        starts = model.starts if isinstance(model, ProcessModel) else start.fits
+        crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
         shunned = Shunned.among(calls, suspects, self.problem)
-        return Fitted(data, suspects, model, raw, Assessment(posterior, shunned))
+        starts = crashes.starts if crashes else starts
+        return Fitted(data, suspects, model, raw, starts, Assessment(posterior, shunned))
 
     def _model(
         self, calls: Observations, starts: Starts, seed: int

@@ -18,7 +18,7 @@ from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
-from botorch_feasible.models import ProcessModel, Surrogate
+from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit, check_fit
 from botorch_feasible.models.surrogate import working_space
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
@@ -111,8 +111,7 @@ class Learner:
         notes[-1] |= {"memory": memory} if memory or state.memory else {}
         notes[-1] |= self.check_note(state) if used or judged else {}
         if used:
-            model, before = used[0].model, state.start.fits
-            starts = model.starts if isinstance(model, ProcessModel) else {}
+            starts, before = used[0].starts, state.start.fits
             notes[-1]["fits"] = {key: s for key, s in starts.items() if s != before.get(key)}
         return rows, notes
 

@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor
 
+from botorch_feasible.models.crashes import TRIES, persistent
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.study.fitting import Fitted
 
-# Calls that must all crash at one point: where one in ten is pre-empted, two often would by chance.
-_TRIES = 3
 # The newest crashes that are looked at.
 _CRASHES = 64
 
@@ -22,8 +21,12 @@ def retests(fitted: Fitted, calls: Observations, pending: Tensor, problem: Probl
     same = space.separation(doubted.X, calls.X) <= 1
     times = same.sum(-1)
     # A crash matters only where it would cut the set.
-    lone = posterior.contains(doubted.X[:, : problem.dim]) & (posterior.crashes is None)
-    unsettled = (times < _TRIES) & ~(same & ~calls.crashed).any(-1) & (lone | (times > 1))
+    lone = posterior.contains(doubted.X[:, : problem.dim])
+    if (pattern := posterior.crashes) is not None:
+        lone &= pattern.mean(doubted.X[:, : pattern.width])[:, 0] <= 0
+    # Two crashes in a row can pass for a pattern, and are often an accident all the same.
+    unsettled = (lone | (times == 2)) & ~(same & ~calls.crashed).any(-1) & (times < TRIES[1])
+    unsettled &= ~persistent(calls.X, calls.crashed)[numbers]
     due = torch.where(doubted.crashed, unsettled, times == 1)
     due &= (same.int().argmax(-1) == doubted.number) & (
         space.separation(doubted.X, pending) > 1

@@ -226,6 +226,14 @@ def test_that_chance_counts_a_random_outcome_with_the_uncertain_inputs():
     assert error(estimate, grid[:, 0] <= 0.7 - 0.25 * stats.norm.ppf(0.9), grid) < 0.12
 
 
+def test_a_region_that_crashes_leaves_most_of_the_set_to_promise():
+    truth = (bowl(GRID) <= 0.12) & (GRID[:, 0] <= 0.5)
+    _, estimate = run(BOWL, lambda x: np.nan if x[0] > 0.5 else bowl(x), 36, 0)
+    promised = estimate.conservative().contains(GRID).numpy()
+    assert truth[promised].all()
+    assert promised[truth].mean() > 0.85
+
+
 def test_a_design_that_always_crashes_always_fails():
     problem = QuantileSet({"x": (0, 1)}, {"s": stats.uniform()}, below(2), 0.2)
     study = told(problem, lambda u: np.where(u[:, 0] > 0.6, np.nan, u.sum(-1)), 64)

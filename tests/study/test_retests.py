@@ -39,7 +39,7 @@ def test_a_crash_outside_the_set_is_not_worth_a_call():
     assert not asks_for(crashed_at(OUTSIDE), OUTSIDE)
 
 
-def test_three_crashes_at_one_design_are_no_accident():
+def test_a_design_that_keeps_crashing_is_left_out():
     study = crashed_at(INSIDE)
     for _ in range(2):
         assert asks_for(study, INSIDE)
