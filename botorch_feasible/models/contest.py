@@ -2,8 +2,9 @@
 
 There are too many to fit them all at each call. Those in contention go on from their last fit;
 now and then the leader's neighbours are tried, which differ from it in the kernel or in the scales.
-On one scale of the output, BIC decides. Between scales it can be won by a map that only flatters
-a few results, so the left-out verdicts near the limits count too.
+On one scale of the output, the *score* decides: the loss, plus a price for each parameter. Between
+scales it can be won by a map that only flatters a few results, so the left-out verdicts near the
+limits count too.
 """
 
 import math
@@ -19,12 +20,15 @@ from botorch_feasible.models.targets import Output
 
 # Nats by which noise must explain the data better, before a simulator is taken to be noisy.
 _NOISE_EVIDENCE = 4.0
+# The most nats that a parameter costs. Its prior charges for it too, so BIC's own price would keep
+# a simple kernel long after a richer one predicts better; and less overfits a few dozen results.
+_MOST_PRICE = 1.5
 # A hypothesis that trails by more nats is fitted again only once the data have grown; so is any
 # but the best few.
 _REACH, _MOST_CONTENDERS = 8.0, 5
-# A scale's merit is its log Brier score, plus this many times its BIC in nats per result. One that
+# A scale's merit is its log Brier score, plus this many times its score per result. One that
 # trails by more than the second number is not refitted at each call.
-_BIC_WEIGHT, _SCALE_REACH = 0.5, 0.5
+_SCORE_WEIGHT, _SCALE_REACH = 0.5, 0.5
 # The nats per result that a bend must gain on the identity: less is likelier to be luck than help.
 _CLEAR = 0.25
 # Brier scores under this are all as good.
@@ -47,7 +51,7 @@ class Fit:
     Attributes:
         started: the number of observations at its last cold start.
         contends: whether the next fit goes on with it in any case.
-        score, merit: half the BIC, and what scales are compared by, if it has just been fitted.
+        score, merit: what kernels and what scales are compared by, if it has just been fitted.
     """
 
     hypothesis: Named
@@ -180,13 +184,13 @@ class Contest:
         yield Trial(self, h, guesses, self._count)
 
     def penalty(self, h: Named) -> float:
-        """What is added to a loss, so that scores on all scales compare: BIC, and the evidence."""
+        """What is added to a loss, in such a way that scores on all scales compare."""
         size = len(h.kernel.parameters) + h.noisy + bool(h.bend)
         # A clean output can still jitter, as a mesh does; but a kink must not pass for that.
         doubted = bool(h.bend) + (h.noisy and self.output.clean)
         evidence = _NOISE_EVIDENCE * h.noisy + _CLEAR * self._count * doubted
         scale = -self.output.identity_loss * bool(h.bend)
-        return size * math.log(self._count) / 2 + evidence + scale
+        return size * price(self._count) + evidence + scale
 
     def best_score(self, bend: str) -> float:
         """On this scale, so far."""
@@ -199,11 +203,11 @@ class Contest:
         if (warm := self._fresh.get(h)) is not None and warm.score <= score:
             self._fresh[h] = replace(warm, started=trial.started)
         else:
-            merit = math.log(max(brier, _PERFECT)) + _BIC_WEIGHT * score / self._count
+            merit = math.log(max(brier, _PERFECT)) + _SCORE_WEIGHT * score / self._count
             self._fresh[h] = replace(fit, score=score, merit=merit)
 
     def _ranked(self) -> list[Fit]:
-        """The fresh fits: by the merit of their scale's best, and then by their own BIC."""
+        """The fresh fits: by the merit of their scale's best, and then by their own score."""
         fits = sorted(self._fresh.values(), key=lambda fit: fit.score)
         bar = self.best_score("")
         merits = {fit.hypothesis.bend: (fit.score > bar, fit.merit) for fit in reversed(fits)}
@@ -224,6 +228,11 @@ class Contest:
             bend = self.output.lasting(h.bend, fit.theta[-1])
             self._starts[self._key(h)] = [fit.count, fit.started, int(contends), *theta, bend]
         return fits + [fit for h, fit in self._earlier.items() if h not in self._fresh]
+
+
+def price(count: float) -> float:
+    """The nats that a parameter must gain on so many results: BIC's, up to a ceiling."""
+    return min(math.log(count) / 2, _MOST_PRICE)
 
 
 def _reach(h: Named) -> float:

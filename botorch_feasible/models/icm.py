@@ -12,7 +12,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from botorch_feasible.models.contest import Fit
+from botorch_feasible.models.contest import Fit, price
 from botorch_feasible.models.coregional import ICM, ICMKernel
 from botorch_feasible.models.gp import FittedKernel, InterpolatingGP
 from botorch_feasible.models.likelihood import Solution
@@ -39,7 +39,7 @@ def fit_icm(data: Observations, selection: Selection) -> ICM:
 def supported_icm(
     data: Observations, selection: Selection, separate: Sequence[InterpolatingGP], own: list[Fit]
 ) -> ICM | None:
-    """An ICM that beats the `separate` GPs by BIC and costs no output its accuracy, if any does."""
+    """An ICM that beats the `separate` GPs on score and costs no output its accuracy, if any."""
     left_out = [gp.kriging.processes[0].left_out() for gp in separate]
     errors, variances = (torch.cat(columns, dim=1) for columns in zip(*left_out, strict=True))
     if torch.corrcoef((errors / variances.sqrt()).T).nan_to_num().triu(1).abs().max() < _CORRELATED:
@@ -49,8 +49,8 @@ def supported_icm(
     kernels = list(dict.fromkeys(fit.hypothesis.kernel for fit in own))
     # The joint optimum dwells on what tells near-equal outputs apart; their own kernels do not.
     for fit in [_shared_kernel(data, replace(selection, kernels=kernels)), *own[:_TRIED]]:
-        # Half the BIC, counting the correlations; separate GPs have variances and means too.
-        penalty = (fit.size + math.comb(len(own), 2)) * math.log(fit.count) / 2
+        # The correlations count; separate GPs have variances and means too.
+        penalty = (fit.size + math.comb(len(own), 2)) * price(fit.count)
         if selection.solve(data, fit, thinned=True).loss + penalty < sum(f.score for f in own):
             solution = selection.solve(data, fit)
             residuals = data.Y - data.centre - solution.coefficients * data.spread

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.inference.process import Process
-from botorch_feasible.models.contest import Fit
+from botorch_feasible.models.contest import Fit, price
 from botorch_feasible.models.gp import IndependentGPs, InterpolatingGP
 from botorch_feasible.models.selection import Selection
 from botorch_feasible.problems import Observations
@@ -45,7 +45,7 @@ class LinkedGPs(IndependentGPs):
 def supported_links(
     data: Observations, selection: Selection, separate: Sequence[InterpolatingGP], own: list[Fit]
 ) -> LinkedGPs | None:
-    """The `separate` GPs, with each output linked to another where BIC favours it, if anywhere."""
+    """The `separate` GPs, with each output linked to another where that pays, if anywhere."""
     if len(separate) > _MOST_OUTPUTS:
         return None
     correlation = data.standardised.T @ data.standardised / len(data)
@@ -65,7 +65,7 @@ def supported_links(
             difference = _difference(pair, slope)
             found = selection.rank({key: selection.plain(difference)})[0][0]
             score = found.score + (found.count - 1) * math.log(difference.spread)
-            if score + math.log(found.count) / 2 + _EVIDENCE < own[output].score:
+            if score + price(found.count) + _EVIDENCE < own[output].score:
                 models[output] = selection.model(selection.plain(difference), found)
                 mixing[output, output] = data.spread[output]
                 mixing[output, leader] = slope * data.spread[output] / data.spread[leader]

@@ -41,7 +41,7 @@ class Surrogate:
     """How a model is fitted. The defaults suit most simulators.
 
     Args:
-        kernels: the names to choose among, by BIC.
+        kernels: the names to choose among.
         form: a Matern kernel is "radial" within the design inputs and within the uncertain
             ones, or the "product" of one factor per input.
         method: restricted ("reml") or plain ("ml") maximum likelihood.
@@ -49,7 +49,7 @@ class Surrogate:
             or are a sum of such terms ("lmc"). "auto" takes ICM where the data support it, and
             else independent GPs, linking any output that nearly repeats another.
         terms: how many an LMC has.
-        warp: whether the inputs may be bent one by one, or the design's mixed, if BIC favours it.
+        warp: whether the inputs may be bent one by one, or the design's mixed, where that pays.
     """
 
     kernels: tuple[str, ...] = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")

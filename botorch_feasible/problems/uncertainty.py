@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -101,7 +102,7 @@ class Uncertainty:
                     columns[j] * error if self.tolerances.relative else error
                 )
             designs = torch.stack(torch.broadcast_tensors(*columns), dim=-1)
-        shape = torch.broadcast_shapes(designs.shape[:-1], values.shape[:-1])
+        shape = np.broadcast_shapes(designs.shape[:-1], values.shape[:-1])  # torch's is slow
         return torch.cat([designs.expand(*shape, -1), values[..., count:].expand(*shape, -1)], -1)
 
     def input_space(self) -> Box:
