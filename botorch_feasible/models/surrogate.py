@@ -32,7 +32,7 @@ _WIDE = 1.5
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
-    "outputs": ("auto", "independent", "icm", "lmc"),
+    "outputs": ("auto", "independent", "linked", "icm", "lmc"),
 }
 
 
@@ -46,8 +46,8 @@ class Surrogate:
             ones, or the "product" of one factor per input.
         method: restricted ("reml") or plain ("ml") maximum likelihood.
         outputs: several outputs are "independent", share a kernel and are correlated ("icm"),
-            or are a sum of such terms ("lmc"). "auto" takes ICM where the data support it, and
-            else independent GPs, linking any output that nearly repeats another.
+            or are a sum of such terms ("lmc"). "linked" ties any that nearly repeats another
+            to it. "auto" takes ICM where the data support it, and else independent GPs.
         terms: how many an LMC has.
         warp: whether the inputs may be bent one by one, or the design's mixed, where that pays.
     """
@@ -55,7 +55,7 @@ class Surrogate:
     kernels: tuple[str, ...] = ("matern12", "matern32", "matern52", "rbf", "anova", "quadratic")
     form: Literal["radial", "product"] = "radial"
     method: Literal["reml", "ml"] = "reml"
-    outputs: Literal["auto", "independent", "icm", "lmc"] = "auto"
+    outputs: Literal["auto", "independent", "linked", "icm", "lmc"] = "auto"
     terms: int = 2
     warp: bool = True
 
@@ -160,9 +160,9 @@ class Surrogate:
         coupled: ProcessModel | None = None
         plain = all(gp.scales == [IDENTITY] and gp.space is selection.space for gp in models)
         enough = complete and len(data) >= LEAST_PER_OUTPUT * count
-        if self.outputs == "auto" and plain and enough and noise_unknown:
-            coupled = supported_icm(data, selection, models, fits)
-            coupled = coupled or supported_links(data, selection, models, fits)
+        supported = {"auto": supported_icm, "linked": supported_links}.get(self.outputs)
+        if supported and plain and enough and noise_unknown:
+            coupled = supported(data, selection, models, fits)
         return coupled or IndependentGPs(data.X, data.Y, models)
 
     def _kernels(self, dim: int, problem: Problem | None) -> list[NamedKernel]:

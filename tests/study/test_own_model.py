@@ -50,7 +50,7 @@ def test_it_converges_on_every_kind_of_set(kind):
     def simulator(*parts):
         return simulate(problem, torch.cat([torch.as_tensor(part) for part in parts])[None])
 
-    estimate = study.run(simulator, 60, batch_size=2, progress=False)
+    estimate = study.run(simulator, 60, batch_size=4, progress=False)
     assert study.stop_reason == "converged"
     assert (estimate.contains(GRID) != truth(kind)).sum() < 0.04 * truth(kind).sum()
     assert pickle.loads(pickle.dumps(estimate)).volume == estimate.volume

@@ -27,9 +27,9 @@ def error(estimate, truth=None, grid=GRID):
     return (estimate.contains(grid).numpy() != truth).sum() / truth.sum()
 
 
-def run(problem, simulator, calls, tolerance=0.02, **options):
+def run(problem, simulator, calls, tolerance=0.02, q=1, **options):
     study = Study(problem, seed=0, **options)
-    return study, study.run(simulator, calls, tolerance=tolerance, progress=False)
+    return study, study.run(simulator, calls, batch_size=q, tolerance=tolerance, progress=False)
 
 
 def told(problem, function, count, **options):
@@ -205,14 +205,14 @@ def test_a_criterion_of_one_output_learns_where_calls_crash_too(region, strategy
     def simulator(x):
         return np.nan if x[0] > 0.5 else bowl(x)
 
-    _, estimate = run(FeasibleSet(SQUARE, region), simulator, 36, 0, strategy=strategy)
+    _, estimate = run(FeasibleSet(SQUARE, region), simulator, 36, 0, 2, strategy=strategy)
     assert error(estimate, (bowl(GRID) <= 0.12) & (GRID[:, 0] <= 0.5)) < 0.04
 
 
 @pytest.mark.parametrize("region", [between(0.8, 1), ~below(0.8)], ids=repr)
 def test_the_mean_of_pass_or_fail_is_a_chance(region):
     problem, grid = MeanSet({"x": (0, 1)}, {"s": stats.norm()}, region), GRID[:, :1]
-    _, estimate = run(problem, lambda x, s: x[0] + 0.2 * s[0] < 0.7, 32, 0)
+    _, estimate = run(problem, lambda x, s: x[0] + 0.2 * s[0] < 0.7, 32, 0, 3)
     assert error(estimate, grid[:, 0] <= 0.7 - 0.2 * stats.norm.ppf(0.8), grid) < 0.02
 
 
@@ -228,7 +228,7 @@ def test_that_chance_counts_a_random_outcome_with_the_uncertain_inputs():
 
 def test_a_region_that_crashes_leaves_most_of_the_set_to_promise():
     truth = (bowl(GRID) <= 0.12) & (GRID[:, 0] <= 0.5)
-    _, estimate = run(BOWL, lambda x: np.nan if x[0] > 0.5 else bowl(x), 36, 0)
+    _, estimate = run(BOWL, lambda x: np.nan if x[0] > 0.5 else bowl(x), 36, 0, 2)
     promised = estimate.conservative().contains(GRID).numpy()
     assert truth[promised].all()
     assert promised[truth].mean() > 0.85

@@ -51,7 +51,7 @@ def test_a_design_that_keeps_crashing_is_left_out():
 def test_a_study_does_not_converge_over_a_crash_that_it_has_seen():
     case = cases.CrashInside()
     study = Study(case.problem, seed=0)
-    estimate = study.run(case.simulator, 40, progress=False)
+    estimate = study.run(case.simulator, 40, batch_size=2, progress=False)
     assert min(study.failures) < 8
     assert cases.error(estimate, case) < 0.05
 
@@ -67,7 +67,7 @@ def test_jobs_that_are_pre_empted_cut_nothing(alpha):
         return math.nan if luck.random() < 0.1 else x[0] + 0.3 * x[1] + s[0]
 
     study, grid = Study(problem, seed=0), Stream(CPU, 1).sobol(4096, 2)
-    estimate = study.run(simulator, 30, tolerance=0, progress=False)
+    estimate = study.run(simulator, 30, batch_size=3, tolerance=0, progress=False)
     assert len(study.failures) >= 3
     assert torch.equal(estimate.contains(grid), grid[:, 0] + 0.3 * grid[:, 1] <= 0.8)
 
