@@ -120,9 +120,9 @@ def test_a_study_with_nothing_left_to_ask_finds_an_island():
     study.tell(X, case.function(X))
     assert cases.error(study.estimate(), case) > 0.1
     assert study.estimate().expected_error < 0.005
-    estimate = study.run(case.simulator, 75, tolerance=0, progress=False)
+    estimate = study.run(case.simulator, 90, tolerance=0, progress=False)
     assert estimate.contains([0.8, 0.75])
-    assert cases.error(estimate, case) < 0.02
+    assert cases.error(estimate, case) < 0.01
 
 
 def test_calls_are_spent_on_the_edge_of_a_region_that_crashes():
