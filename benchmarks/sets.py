@@ -1,4 +1,4 @@
-"""Default studies of sets that the defaults were not chosen on, by group.
+"""Default studies of 42 sets, by group. Some defaults were chosen on them, so none is held out.
 
 "Outside" are the functions of uqtestfuns (MIT; the `suite` extra), each with the 5% of its box
 where it is lowest or highest, and BoTorch's constrained problems. "Awkward" is what ordinary
