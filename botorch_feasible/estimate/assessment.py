@@ -3,17 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from torch import Tensor
 
 from botorch_feasible.estimate.search import extent
 from botorch_feasible.estimate.shunned import Shunned
+from botorch_feasible.models.record import Record
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import IntegrationPoints, SetPosterior
 from botorch_feasible.posterior.base import PATHS
 from botorch_feasible.posterior.integration import allowed_start, integration_points, on_cube
+from botorch_feasible.problems import Observations
 from botorch_feasible.sampling import WeightedSample
-from botorch_feasible.sampling.importance import FIRST, find, weigh
+from botorch_feasible.sampling.importance import FIRST, find, measure
 
 # Nodes are refined until they displace this share of the model's own error, or of the set.
 _NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
@@ -23,6 +26,21 @@ _PILOTS = 48
 _DOUBTFUL, _PRECISION = 256, 0.07
 # Weighted designs on which the volume of a thin layer is measured.
 LAYER = 64
+# The share of a crash's standard deviation that a promise counts. A normal law doubts even the
+# calls that ran, so all of it would leave little of the set; this holds about design by design.
+_CRASH_DOUBT = 0.6
+
+
+class Evidence(NamedTuple):
+    """What a study knows besides its model.
+
+    Attributes:
+        scores: `k x p` errors of the newest predictions, in the model's standard deviations.
+    """
+
+    calls: Observations
+    suspects: list[int]
+    scores: Tensor
 
 
 class Estimator(ABC):
@@ -76,9 +94,40 @@ class Estimator(ABC):
 class Assessment(Estimator):
     """The plug-in set of a posterior whose `coarse` nodes serve to find it."""
 
-    def __init__(self, coarse: SetPosterior, shunned: Shunned | None = None) -> None:
-        self.shunned = shunned or Shunned.nothing(coarse.space)
+    def __init__(self, coarse: SetPosterior, evidence: Evidence | None = None) -> None:
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
+        self.evidence = evidence
+
+    @cached_property
+    def shunned(self) -> Shunned:
+        if self.evidence is None:
+            return Shunned.nothing(self.coarse.space)
+        return Shunned.among(self.evidence.calls, self.evidence.suspects, self.posterior)
+
+    @cached_property
+    @no_autograd
+    def _records(self) -> list[list[Record]]:
+        """For each process: of its left-out errors, which flatter it, and of its predictions.
+
+        One of two values has none: a normal law doubts even the results that it has seen.
+        """
+        kriging, records = self.coarse.kriging, []
+        for i, (process, scores) in enumerate(
+            zip(kriging.processes, kriging.left_out_scores, strict=True)
+        ):
+            own = [] if process.scale.two_valued else [scores]
+            if own and self.evidence is not None and len(self.evidence.scores):
+                foreseen = self.evidence.scores[:, self.coarse.outputs]
+                own.append(foreseen.flatten() if kriging.coupled else foreseen[:, i])
+            records.append(list(map(Record, own)))
+        return records
+
+    def caution(self, level: float | None) -> Tensor:
+        """Each process's `Record.widening`, by the worse of its records."""
+        factors = [max((r.widening(level) for r in own), default=1.0) for own in self._records]
+        if self.coarse.crashes is not None and level is not None:
+            factors[-1] = _CRASH_DOUBT
+        return self.coarse.kriging.spread.new_tensor(factors)
 
     @cached_property
     @no_autograd
@@ -123,7 +172,7 @@ class Assessment(Estimator):
         if fine is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:
             # The set has moved with the nodes, or exists only on the finer ones.
             particles = find(on_cube(fine, fine.value), start, stream)
-        return weigh(verdict, particles, stream)
+        return measure(on_cube(fine, fine.value), particles, stream, verdict)
 
     @cached_property
     def points(self) -> IntegrationPoints:
@@ -134,7 +183,9 @@ class Assessment(Estimator):
     @no_autograd
     def probabilities(self) -> Tensor:
         """Of being in the set, at `points`; fewer paths will do for a sum."""
-        return self.posterior.probability(self.points.designs, PATHS // 8)
+        return self.posterior.widened(self.caution(None)).probability(
+            self.points.designs, PATHS // 8
+        )
 
     @cached_property
     @no_autograd

@@ -3,7 +3,8 @@
 A design's *depth* is the number of standard deviations between its margin and the boundary. The
 *inner set* of a width holds the designs that are at least so deep. A promise about all of them at
 once needs a larger width than one about each, and by how much depends on how the model's errors
-are correlated along the boundary. Joint posterior paths tell.
+are correlated along the boundary. Joint posterior paths tell. All of it is
+of the model as its record widens it.
 """
 
 import math
@@ -33,8 +34,6 @@ _SHALLOWEST = 32
 _TOLERANCE, _TRIALS = 0.15, 7
 # So is one within this share of it, by which the needed width varies from one trial to the next.
 _NOISE = 0.06
-# A cushion widens by at most this factor, so that a set with no boundary loses nothing.
-_MOST_CUSHION = 10.0
 # An inner set with this share of the plug-in set is measured on that one's points.
 _REUSED = 0.3
 # Particles that start the search for a smaller one, and the members that spare it.
@@ -47,7 +46,8 @@ class SimultaneousBand:
     """The inner sets for promises at `level`. Designs are `N x d`, in the user's units."""
 
     def __init__(self, assessment: Assessment, level: float) -> None:
-        self.assessment, self.posterior, self.level = assessment, assessment.posterior, level
+        self.assessment, self.level = assessment, level
+        self.posterior = assessment.posterior.widened(assessment.caution(level))
         self.depth = self.posterior.depth
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
@@ -108,30 +108,20 @@ class SimultaneousBand:
             torch.cat([width - deeper(added), depths[rest]]),
         )
 
-    def cushioned(self, width: float, share: float) -> float:
-        """A larger width, in case the model is overconfident, that costs `share` of the set."""
-        if share == 0 or not (counted := self.depths >= 0).any():
-            return width
-        depths, order = self.depths[counted].sort()
-        weights = self.assessment.sample.weights[counted][order]
-        affordable = depths[(weights.cumsum(0) < share * weights.sum()).sum()]
-        return min(max(float(affordable), width), _MOST_CUSHION * width)
-
     def calibrate(
-        self, build: Callable[[float], tuple[Shape, Tensor] | None], cushion: float = 0.0
+        self, build: Callable[[float], tuple[Shape, Tensor] | None]
     ) -> tuple[Shape, float] | None:
         """The largest of a family of shapes that is wholly in the set at `level`.
 
         Args:
             build: from a width to a shape in that inner set and the designs at which it would
                 first fail; None if it finds no shape.
-            cushion: the share of the set that may be spent on being safer than asked.
 
         Returns:
             The shape and its width, or None if none holds.
         """
         least = low = lone_width(self.level)
-        high, best, width = math.inf, None, self.cushioned(least + 1, cushion)
+        high, best, width = math.inf, None, least + 1
         for trial in range(_TRIALS):
             built = build(width)
             needed = low if built is None else max(least, self._needed(built[1], width))
@@ -140,12 +130,12 @@ class SimultaneousBand:
                 low = width
             else:
                 high, best = width, best if built is None else (built[0], width)
-                if built is not None and width <= self.cushioned(needed, cushion) + near:
+                if built is not None and width <= needed + near:
                     break
             if high - low < near:
                 break
             # The needed width is noisy, so each miss aims further beyond it.
-            width = self.cushioned(needed, cushion) + (trial + 1) * near / 2
+            width = needed + (trial + 1) * near / 2
             if built is None or not low < width < high:
                 width = (low + high) / 2
         return best

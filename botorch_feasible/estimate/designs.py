@@ -17,10 +17,6 @@ from botorch_feasible.sampling.walk import Score
 
 Objective = Callable[[Tensor], Any]
 
-# The safest design is the deepest once so many standard deviations are counted against it.
-_CLEAR = 3.0
-# Shares of the set that the cheapest design and the box give up, in case of overconfidence.
-_DESIGN_CUSHION, _BOX_CUSHION = 0.02, 0.06
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 # Points of the inner set among which boxes are started.
@@ -61,7 +57,7 @@ def safest(band: SimultaneousBand) -> Tensor:
     """The design of least upper confidence bound, among those in the set at the level."""
     assessment, least = band.assessment, lone_width(band.level)
     points = assessment.sample.points[band.depths.argsort(descending=True)[: 4 * _STARTERS]]
-    for width in (max(_CLEAR, least + 1), least) if len(points) else ():
+    for width in (least + 1, least) if len(points) else ():
         score = on_cube(band.posterior, partial(_clear_bound, band, width))
         if (design := _first_likely(band, _minima(assessment, score, points))) is not None:
             return design
@@ -72,7 +68,7 @@ def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
     """The design with the least objective, among those that are in the set at the level."""
     assessment, space = band.assessment, band.posterior.space
     for retreat in _RETREATS:
-        width = band.cushioned(lone_width(band.level), _DESIGN_CUSHION) + retreat
+        width = lone_width(band.level) + retreat
         if len(members := band.members(width).points) == 0:
             break
         bound = on_cube(band.posterior, partial(_clear_bound, band, width))
@@ -108,7 +104,7 @@ def box(band: SimultaneousBand) -> Tensor:
         earlier, probes = found
         return space.from_unit(earlier), space.from_unit(probes)
 
-    best = band.calibrate(build, _BOX_CUSHION)
+    best = band.calibrate(build)
     if best is None or (clear := band.assessment.shunned.cut(best[0])) is None:
         _refuse(band, "No box is wholly")
     return clear.cpu()

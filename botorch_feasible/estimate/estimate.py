@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-import torch
 from botorch.models.model import Model
 from torch import Tensor
 
@@ -15,6 +14,7 @@ from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.conservative import Conservative
 from botorch_feasible.estimate.pictures import picture
 from botorch_feasible.estimate.report import Report
+from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.estimate.vorobev import Vorobev
 from botorch_feasible.numerics.tensors import CPU, as_count, as_level, as_points, no_autograd
@@ -25,15 +25,6 @@ from botorch_feasible.problems.immutable import Immutable, bare_copy
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-class FailureProbability(NamedTuple):
-    """Its posterior mean and standard deviation, and the ends of a central credible interval."""
-
-    mean: Tensor
-    sd: Tensor
-    lower: Tensor
-    upper: Tensor
 
 
 class Estimate(Immutable):
@@ -97,12 +88,7 @@ class Estimate(Immutable):
             as_points(x, "x", self.problem.dim, posterior.device)
         ).all():
             raise ValueError("x must lie within the bounds: the model knows nothing beyond them.")
-
-        def fields(rows: Tensor) -> Tensor:
-            shares = posterior.violation_paths(rows)
-            ends = shares.quantile(shares.new_tensor([1 - level, 1 + level]) / 2, dim=-1)
-            return torch.stack([shares.mean(-1), shares.std(-1), *ends], dim=-1)
-
+        fields = partial(risk, self._assessment, level)
         return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
 
     @property

@@ -1,7 +1,7 @@
-"""Designs that the model accepts, and about which no promise is made all the same.
+"""Designs that the model may accept, and about which no promise is made all the same.
 
-The model leaves out a lone crash as an accident, and a contradicted result as a mistake. Either
-may be true, so a small cube around each stays out of every promise until a second call settles it.
+The model leaves out a lone crash as an accident and a contradicted result as a mistake, and may
+smooth a violation away. So a small cube around each stays out of every promise.
 """
 
 from dataclasses import dataclass
@@ -10,10 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from botorch_feasible.problems import Box, Observations, Problem
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.problems import Box, Observations
 
 # The cube reaches this share of the way to the nearest other result.
 _REACH = 0.25
+# A violation that the model accounts for keeps only its own design out.
+_POINT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +32,31 @@ class Shunned:
         return cls(space, space.bounds[:0], space.bounds[:0, :1])
 
     @classmethod
-    def among(cls, calls: Observations, suspects: list[int], problem: Problem) -> "Shunned":
-        """Around crashes and suspects that violate a limit. Everywhere, if no result has varied."""
-        space = problem.space.to(calls.X.device)
-        unit, suspect = space.to_unit(calls.X[:, : problem.dim]), calls.has_number(suspects)
-        if not calls.varied(problem.feasible.limited).any():
+    def among(cls, calls: Observations, suspects: list[int], posterior: SetPosterior) -> "Shunned":
+        """Around the calls that speak against their design. Everywhere, if no result has varied."""
+        problem, space, region = posterior.problem, posterior.space, posterior.problem.feasible
+        designs, suspect = calls.X[:, : problem.dim], calls.has_number(suspects)
+        unit = space.to_unit(designs)
+        if not calls.varied(region.limited).any():
             return cls(space, unit[:1], torch.full_like(unit[:1, :1], torch.inf))
-        good = ~calls.crashed & ~suspect & ~calls.Y.isnan().all(-1)
-        lacking = calls.Y[:, problem.feasible.limited].isnan().any(-1)
-        violates = lacking | ~problem.feasible.contains(calls.Y.nan_to_num())
-        centres = unit[calls.crashed | (suspect & violates)]
-        distances = pad(torch.cdist(centres, unit[good], p=torch.inf), (0, 1), value=1.0)
-        return cls(space, centres, _REACH * distances.amin(-1, keepdim=True))
+        measured = ~calls.Y[:, region.limited].isnan().any(-1)
+        violates = measured & ~region.contains(calls.Y.nan_to_num())
+        against = suspect & (violates | ~measured)
+        # With alpha above 0, one result counts at its node, and does not decide.
+        alpha = problem.uncertainty.alpha if problem.uncertainty else 0
+        if not alpha:
+            against |= calls.crashed
+        noisy = posterior.kriging.noisy and not set(region.limited) <= set(calls.reproduced)
+        seen = violates & (alpha == 0 and not (noisy or calls.has_known_noise or region.random))
+        if seen.any():
+            against[seen] |= posterior.contains(designs[seen])
+        others = unit[~against & ~calls.crashed & ~suspect & ~calls.Y.isnan().all(-1)]
+        distances = pad(torch.cdist(unit[against], others, p=torch.inf), (0, 1), value=1.0)
+        sides = torch.zeros_like(unit[:, :1])
+        sides[against] = _REACH * distances.amin(-1, keepdim=True)
+        # Only a crash can be undone by a second call at its design.
+        sides[seen] = sides[seen].clamp_min(_POINT)
+        return cls(space, unit[against | seen], sides[against | seen])
 
     def clear(self, designs: Tensor) -> Tensor:
         """Which of `N x d` designs lie in no cube."""

@@ -2,10 +2,13 @@
 
 import math
 
+from torch import Tensor
+
 from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import Nearest, nearest
 from botorch_feasible.estimate.limits import boundary_shares
 from botorch_feasible.estimate.report import Report
+from botorch_feasible.estimate.unseen import gap_in_box, gap_in_set, widest_peak
 from botorch_feasible.problems import Observations
 
 # Above this expected error, the reader is told not to act on the estimate.
@@ -14,7 +17,7 @@ _ROUGH = 0.25
 _WHOLE = 0.95
 
 _ENDINGS = {
-    "converged": "converged: the expected error stayed under the tolerance",
+    "converged": "converged: the expected error stayed under the tolerance through an audit",
     "empty": "the run stopped because the model is sure that no design qualifies",
     "budget": "the run ended because its budget was spent",
     None: "no run has ended on these data",
@@ -97,10 +100,20 @@ def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -
             else "the region where calls fail is left out of the set"
         )
         facts.append(("Failed calls", f"{crashed}; {effect}"))
+    return [*facts, ("Unseen", _unseen(estimator, calls.X[~calls.Y.isnan().all(-1)]))]
+
+
+def _unseen(estimator: Estimator, inputs: Tensor) -> str:
+    part = _percent(gap_in_box(estimator, inputs))
+    words = f"between the calls there is room for a round part of {part} of the design box"
     if estimator.sample.volume > 0:
-        unknown = "the figures trust the model: a small part far from every call can be missed"
-        facts.append(("Left unknown", unknown))
-    return facts
+        words += f", and for a round hole of {_percent(gap_in_set(estimator, inputs))} of the set"
+    if peak := widest_peak(estimator.assessment.coarse.problem, inputs):
+        words += (
+            f"; a peak in {peak.name} up to {peak.high - peak.low:.2g} wide could be missed, from "
+            f"{peak.low:.4g} to {peak.high:.4g}, where {_percent(peak.share)} of its law lies"
+        )
+    return words
 
 
 def _extents(estimator: Estimator) -> list[tuple[str, ...]]:

@@ -59,6 +59,11 @@ class Kriging:
         ]
         return replace(self, processes=processes)
 
+    def widened(self, factors: Tensor) -> "Kriging":
+        """With each process's standard deviations multiplied, and the means as they are."""
+        pairs = zip(self.processes, factors, strict=True)
+        return replace(self, processes=[p.scaled(f.square(), False) for p, f in pairs])
+
     @cached_property
     def spread(self) -> Tensor:
         """The standard deviation of each output's observations, and no less than its rounding."""
@@ -82,10 +87,24 @@ class Kriging:
         noise = torch.cat([process.future_noise for process in self.processes])
         return torch.cat(self.readouts, dim=-1).square() @ noise
 
-    def overconfidence(self) -> Tensor:
-        """Of each process: the mean square of its left-out errors, in standard deviations."""
+    @cached_property
+    def left_out_scores(self) -> list[Tensor]:
+        """Of each process: its results' left-out errors, in standard deviations."""
         pairs = (process.left_out() for process in self.processes)
-        return torch.stack([(errors.square() / variance).mean() for errors, variance in pairs])
+        return [(errors * variances.rsqrt())[:, 0] for errors, variances in pairs]
+
+    def overconfidence(self) -> Tensor:
+        """Of each process: the mean square of those."""
+        return torch.stack([scores.square().mean() for scores in self.left_out_scores])
+
+    def surprise(self, inputs: Tensor) -> Tensor:
+        """At `N x D` inputs: the nearest result's squared left-out score, over the mean one."""
+        each = []
+        for process, scores in zip(self.processes, self.left_out_scores, strict=True):
+            features = process.prior.features(inputs[:, None])[:, 0]
+            nearest = torch.cdist(features, process.features).argmin(-1)
+            each.append(scores[nearest].square() / scores.square().mean().clamp_min(1e-300))
+        return torch.stack(each).mean(0)
 
     def mean(self, inputs: Tensor) -> Tensor:
         """`... x p` posterior means at `... x D` inputs."""

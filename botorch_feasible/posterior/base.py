@@ -8,7 +8,7 @@ out of the set when the fall exceeds the depth.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import torch
 from botorch.models.model import Model
@@ -23,6 +23,10 @@ from botorch_feasible.posterior.faces import Faces
 from botorch_feasible.posterior.integration import DOUBT, IntegrationPoints, integration_points
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.problems import FeasibleSet, Nodes, Problem, Region
+from botorch_feasible.problems.immutable import bare_copy
+
+if TYPE_CHECKING:
+    from botorch_feasible.posterior.ranking import RankedPosterior
 
 # Designs per block, at least: fewer would read the model's factor too often.
 _LEAST_BLOCK = 512
@@ -30,9 +34,6 @@ _LEAST_BLOCK = 512
 _JOINT_DESIGNS, _JOINT_COMPONENTS = 1024, 4096
 # Sample paths per design, where a probability needs them: it is then good to about 0.01.
 PATHS = 1024
-# The share of a crash's standard deviation that a promise counts. A normal law doubts even the
-# calls that ran, so all of it would leave little of the set; this holds about design by design.
-_CRASH_DOUBT = 0.6
 
 
 class SetPosterior(ABC):
@@ -172,27 +173,26 @@ class SetPosterior(ABC):
         """
         return self, 0.0
 
-    def violation_paths(self, designs: Tensor) -> Tensor:
-        """`N x paths` probabilities that the uncertain inputs make a design violate the limits."""
+    def measuring(self) -> "RankedPosterior":
+        """On the nodes that best measure how often a design violates the limits."""
         raise TypeError(
             f"failure_probability needs a QuantileSet, not a {type(self.problem).__name__}. "
             "`probability` gives the chance that a design is in the set."
         )
 
-    def _promising(self, designs: Tensor) -> Margin:
-        """The margin on which promises rest."""
-        margin = self.margin(designs)
-        if self.crashes is not None and not self.by_paths:
-            margin.sd = torch.cat([margin.sd[:, :-1], _CRASH_DOUBT * margin.sd[:, -1:]], dim=1)
-        return margin
+    def widened(self, factors: Tensor) -> Self:
+        """With the standard deviations of each process of `kriging` multiplied."""
+        other = bare_copy(self)
+        other.kriging = self.kriging.widened(factors)
+        return other
 
     def depth(self, designs: Tensor) -> Tensor:
         """N depths, positive inside the set."""
-        return self.in_blocks(lambda part: self._promising(part).depth(), designs)
+        return self.in_blocks(lambda part: self.margin(part).depth(), designs)
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         """Of `value`: at most 0 where the depth is at least `width`, and smoother than that."""
-        return self.in_blocks(lambda part: self._ends(self._promising(part), width)[:, 1], designs)
+        return self.in_blocks(lambda part: self._ends(self.margin(part), width)[:, 1], designs)
 
     @property
     def capacity(self) -> int:
@@ -201,7 +201,7 @@ class SetPosterior(ABC):
 
     def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
         """`count x N` falls, along paths that are joint over the designs."""
-        margin = self._promising(designs)
+        margin = self.margin(designs)
         return margin.depth() - margin.depth(margin.draw(count, stream))
 
 

@@ -39,7 +39,7 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
             )
         super()._use(nodes)
         size = _FLUCTUATING[0] if self.separable or nodes.exact else _FLUCTUATING[1]
-        self._averaged = self.whole_kriging.select(self.outputs)
+        self._averaged = self.kriging.select(range(len(self.outputs)))
         self._whole = self._average(nodes)
         self._fluctuating = self._whole if len(nodes) <= size else self._average(nodes, size)
         self._rough = self._fluctuating if self.separable else self._average(nodes, _ROUGH)
@@ -117,7 +117,7 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
         return super().capacity if self.separable else min(super().capacity, _SUMMED_DESIGNS)
 
     def falls(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
-        margin = drawn = self._promising(designs)
+        margin = drawn = self.margin(designs)
         if not self.separable:
             drawn = self.on(self.nodes.take(slice(_AVERAGED))).margin(designs)
         return margin.depth() - margin.depth(drawn.draw(count, stream))

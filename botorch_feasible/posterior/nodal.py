@@ -52,6 +52,9 @@ class NodalPosterior(SetPosterior):
         other._use(nodes)
         return other
 
+    def widened(self, factors: Tensor) -> Self:
+        return super().widened(factors).on(self.nodes)
+
     def refined(
         self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
     ) -> tuple[Self, float]:

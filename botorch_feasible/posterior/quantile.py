@@ -131,14 +131,14 @@ class QuantilePosterior(RankedPosterior, of=QuantileSet):
         # The linearised margin misses changes of rank and of active face.
         return Paths(self, paths).probability(designs)
 
-    def violation_paths(self, designs: Tensor) -> Tensor:
+    def measuring(self) -> RankedPosterior:
         if self.alpha > 0:
-            return Paths(self.finest).violating_shares(designs)
+            return self.finest
         # The nodes of a worst case crowd into the corners, so they measure no probability.
         rare, listed = self.about(self.problem.with_alpha(10 * MIN_ALPHA)), self.uncertainty.listed
         assert isinstance(rare, QuantilePosterior)
         size = _OF_THE_LAW[self.separable] if listed is None else len(listed)
-        return rare.on(rare.uncertainty.nodes(size, self.device)).violation_paths(designs)
+        return rare.on(rare.uncertainty.nodes(size, self.device))
 
     def refined(
         self, pilots: Tensor, displaced: Callable[[float], float], negligible: float

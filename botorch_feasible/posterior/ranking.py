@@ -6,6 +6,7 @@ exactly when the pivot meets the limits.
 """
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -13,10 +14,8 @@ from torch import Tensor
 from botorch_feasible.numerics.tensors import in_chunks
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes
+from botorch_feasible.problems.nodes import TIE
 
-# A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05, also if
-# the weights came in float32.
-_TIE = 2e-7
 # From so many nodes that surely come before the pivot, it pays to leave them unsorted.
 _UNSORTED = 40
 
@@ -35,12 +34,17 @@ class RankedPosterior(NodalPosterior):
     def _use(self, nodes: Nodes) -> None:
         super()._use(nodes)
         self.alpha = self.uncertainty.alpha or 0.0
-        self.pool, self.allowance = None, self.alpha * (1 + _TIE)
+        self.pool, self.allowance = None, self.alpha * (1 + TIE)
         # The pivot is at most this deep in the ranking, whatever the violations.
         lightest = nodes.weights.sort()[0]
         self._depth = int((lightest.cumsum(0) <= self.allowance).sum()) + 1
         # And at least so many nodes come before it.
         self._before = int((lightest.flip(0).cumsum(0) <= self.allowance).sum())
+
+    def widened(self, factors: Tensor) -> Self:
+        other = super().widened(factors)
+        other.pool = self.pool
+        return other
 
     @property
     def finest(self) -> "RankedPosterior":

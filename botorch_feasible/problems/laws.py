@@ -21,8 +21,8 @@ _HAIR = 1e-12
 def _is_discrete(law: Any) -> bool:
     if isinstance(getattr(law, "dist", None), stats.rv_discrete):
         return True
-    # SciPy's newer laws all have a `pmf`, which is 0 for a continuous one.
-    return hasattr(law, "pmf") and hasattr(law, "icdf") and bool(law.pmf(law.icdf(0.5)).any())
+    # SciPy's newer laws have no public base class.
+    return any(kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__)
 
 
 class _Law:
@@ -56,8 +56,12 @@ class _Law:
             parameters = (v for v in vars(self.law).values() if isinstance(v, Tensor))
             return as_float64(self.law.icdf(unit.to(next(parameters, unit).device)), "icdf", CPU)
         inverse = self.law.ppf if hasattr(self.law, "ppf") else self.law.icdf
-        # SciPy puts a discrete law's quantile 0 below its support.
-        return as_float64(inverse(unit.numpy().clip(1e-300 * self.discrete)), "ppf", CPU)
+        values = as_float64(inverse(unit.numpy()), "ppf", CPU)
+        if not hasattr(self.law, "support"):
+            return values
+        # SciPy's quantiles 0 and 1 are not always the ends: not of a discrete law, or a mixture.
+        low, high = (as_float64(end, "support", CPU) for end in self.law.support())
+        return values.where(unit > 0, low).where(unit < 1, high)
 
     def support(self, cut: float) -> Tensor:
         low, high = (0.0 if bounded else cut for bounded in self.bounded)

@@ -23,6 +23,9 @@ RARE = 0.02
 _WIDEST = 2.2
 # For a worst case, the cube is grown by this much and clipped, which fills faces and edges.
 _OVERHANG = 0.2
+# A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05, also if
+# the weights came in float32.
+TIE = 2e-7
 
 
 @dataclass(frozen=True, eq=False)

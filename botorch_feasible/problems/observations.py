@@ -20,6 +20,7 @@ class Observations:
         Yvar: the noise variances that were told.
         predicted, predicted_variance: the law of `Y` when the row was asked for, uncalibrated.
         crashed: n booleans, for calls that failed to give an output that has a limit.
+        audit: n booleans, for calls that were made to test the model where it was sure.
         number: n indices among the study's calls.
     """
 
@@ -29,6 +30,7 @@ class Observations:
     predicted: Tensor
     predicted_variance: Tensor
     crashed: Tensor
+    audit: Tensor
     number: Tensor
 
     @classmethod
@@ -48,7 +50,7 @@ class Observations:
         blank = torch.full_like(Y, torch.nan)
         Yvar = Yvar.reshape(-1).expand(Y.numel()).reshape(Y.shape)
         number = torch.arange(len(X), device=X.device)
-        return cls(X, Y, Yvar, blank, blank, number < 0, number)
+        return cls(X, Y, Yvar, blank, blank, number < 0, number < 0, number)
 
     def __len__(self) -> int:
         return len(self.X)

@@ -14,6 +14,7 @@ from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.names import as_names, check_shapes
+from botorch_feasible.problems.nodes import TIE
 from botorch_feasible.problems.regions import Region, side_by_side
 from botorch_feasible.problems.source import Source
 from botorch_feasible.problems.uncertainty import Uncertainty
@@ -261,11 +262,22 @@ class QuantileSet(Problem):
         if not 0 <= self.alpha < 1:
             raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
         self._add_uncertainty(uncertain, self.alpha)
+        listed = self.uncertainty.listed
+        if listed is not None and 0 < self.alpha * (1 + TIE) < (
+            least := float(listed.weights.min())
+        ):
+            raise ValueError(
+                f"alpha={alpha} is under the least weight of the {len(listed):,} listed rows, "
+                f"{least:.3g}, so they cannot tell whether a design fails that seldom. Take "
+                "alpha=0 for the designs that pass in every row, or a longer list."
+            )
 
     @property
     def specification(self) -> str:
         chance = f"with probability at least {100 * (1 - self.alpha):.10g}%"
-        return f"{super().specification}, {chance if self.alpha else 'in the worst case'}"
+        listed = self.uncertainty.listed
+        always = "in the worst case" if listed is None else f"in all {len(listed):,} listed rows"
+        return f"{super().specification}, {chance if self.alpha else always}"
 
 
 class MeanSet(Problem):

@@ -62,7 +62,7 @@ class Uncertainty:
             if self.alpha and self.alpha < MIN_ALPHA:
                 raise ValueError(
                     f"alpha={self.alpha} is too small to resolve with a continuous law. Take "
-                    f"alpha >= {MIN_ALPHA}, alpha=0 with bounded laws, or Scenarios."
+                    f"alpha >= {MIN_ALPHA}, or alpha=0 with bounded laws."
                 )
 
     @property

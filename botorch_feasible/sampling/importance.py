@@ -1,7 +1,8 @@
 """The volume of a set however small, and points that are uniform in it.
 
 The product of subset simulation's shares can be off by a factor 2. Importance sampling from a
-mixture fitted to its particles is unbiased, and tells its own error.
+mixture fitted to its particles is unbiased, and tells its own error. Where that stays large
+because the set is thin, a thicker one is measured, and narrowed.
 """
 
 from dataclasses import replace
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.sampling.mixture import StudentMixture
+from botorch_feasible.sampling.narrowing import narrowed
 from botorch_feasible.sampling.subset import subset_simulation
 from botorch_feasible.sampling.walk import Score, residual_resample
 from botorch_feasible.sampling.weighted import WeightedSample
@@ -23,6 +25,10 @@ _DRAWS, _ROUNDS, _PRECISION = 4096, 12, 0.02
 _REFITS = 2
 # The least share of the draws that is uniform in the cube, for islands that the search missed.
 _UNIFORM = 0.05
+# A volume gets up to so many rounds.
+_PATIENT_ROUNDS = 64
+# A set is thin if under this share of the draws hit it; the thicker one takes in the second.
+_THIN, _THICK = 0.03, 0.25
 
 
 def weigh(
@@ -31,12 +37,13 @@ def weigh(
     stream: Stream,
     threshold: float = 0.0,
     precision: float = _PRECISION,
+    rounds: int = _ROUNDS,
 ) -> WeightedSample:
     """The sample of {score <= threshold}, from particles in or near it."""
     uniform, dim, everywhere = _UNIFORM, particles.shape[1], True
     points: list[Tensor] = []
     weights: list[Tensor] = []
-    for round_ in range(_ROUNDS):
+    for round_ in range(rounds):
         if round_ <= _REFITS:
             mixture, points, weights = StudentMixture(particles), [], []
         count = int(uniform * _DRAWS)
@@ -61,6 +68,21 @@ def weigh(
     return replace(sample, weights=sample.weights / sample.weights.sum()) if everywhere else sample
 
 
+def measure(
+    score: Score, particles: Tensor, stream: Stream, verdict: Score | None = None
+) -> WeightedSample:
+    """The sample of {score <= 0}, whatever its shape. A `verdict` has the last word on the sign."""
+    verdict, draws = verdict or score, StudentMixture(particles).sample(_DRAWS // 4, stream)
+    scores = score(draws[((draws >= 0) & (draws <= 1)).all(-1)])
+    scores = scores[scores < torch.inf]
+    if (scores <= 0).sum() >= _THIN * len(scores) or not (verdict(particles) <= 0).any():
+        return weigh(verdict, particles, stream, rounds=_PATIENT_ROUNDS)
+    thick = weigh(score, particles, stream, float(scores.quantile(_THICK)), rounds=_PATIENT_ROUNDS)
+    thin = narrowed(thick, 0.0, stream)
+    kept = verdict(thin.points) <= 0 if thin.volume else slice(0)
+    return WeightedSample(verdict, thin.points[kept], thin.weights[kept])
+
+
 def find(score: Score, start: tuple[Tensor, float], stream: Stream) -> Tensor:
     """Particles in {score <= 0}, or as near as they came; from a uniform `start`."""
     return subset_simulation(score, start, _PARTICLES, _MOVES, stream)[0].points
@@ -68,4 +90,4 @@ def find(score: Score, start: tuple[Tensor, float], stream: Stream) -> Tensor:
 
 def locate(score: Score, dim: int, stream: Stream) -> WeightedSample:
     """The sample of {score <= 0} in the unit cube; it has no points if none is found."""
-    return weigh(score, find(score, (stream.sobol(FIRST, dim), 1.0), stream), stream)
+    return measure(score, find(score, (stream.sobol(FIRST, dim), 1.0), stream), stream)

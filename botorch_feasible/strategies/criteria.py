@@ -14,17 +14,14 @@ from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.models import Surrogate
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import SetPosterior
-from botorch_feasible.posterior.integration import PARTICLES, SURELY_EMPTY, integration_points
+from botorch_feasible.posterior.integration import PARTICLES, integration_points
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies.base import Strategy
-from botorch_feasible.strategies.filling import fill
 from botorch_feasible.strategies.search import Search, objective_of
 from botorch_feasible.strategies.step import Step
 
 # Arguments of a criterion that change at every step, so that the strategy gives them.
 _SUPPLIED = ("model", "problem", "points", "weights", "X_pending")
-# Under this expected error, a missed component is a larger risk than the known boundary.
-_SETTLED = 1e-4
 # The least number of designs sought on each output's boundary, when several share the particles.
 _PER_OUTPUT = 48
 
@@ -99,14 +96,7 @@ class LookAhead(CriterionStrategy):
     def choose(self, step: Step, q: int) -> Tensor:
         posterior = joint_posterior(step) if self.joint else step.posterior
         posterior = posterior.only(self.options.get("output"))
-        # Once the model has nothing left to ask, every other point fills the box: a component
-        # that left no trace in the data can only be found so.
-        idle = posterior.rough_error < _SETTLED or posterior.points.evidence > SURELY_EMPTY
-        filling = fill(step, (q + len(step.taken) % 2) // 2 if idle else 0)
-        if len(filling) == q:
-            return filling
-        criterion = self.build(step.model, posterior)
-        return torch.cat([filling, maximise(step.adding(filling), criterion, q - len(filling))])
+        return maximise(step, self.build(step.model, posterior), q)
 
 
 class Pointwise(CriterionStrategy):

@@ -63,7 +63,7 @@ class Campaign:
                 while calls:
                     calls.collect(self._record, wait=True)
             else:
-                self._start_new(room, judged=tolerance > 0)
+                self._start_new(room, tolerance)
         if count := self._fruitless_calls():
             raise RuntimeError(
                 f"All {count} initial calls of the simulator failed. The first:\n"
@@ -71,9 +71,9 @@ class Campaign:
             )
         return self._verdict(tolerance) or "budget"
 
-    def _start_new(self, q: int, judged: bool) -> None:
+    def _start_new(self, q: int, tolerance: float) -> None:
         with self._ledger.lock:
-            rows, notes = self._learner.propose(self._ledger.state, q, judged)
+            rows, notes = self._learner.propose(self._ledger.state, q, tolerance)
             self._ledger.ask(rows, notes)
         for row in rows:
             self._calls.start(row)
@@ -89,7 +89,7 @@ class Campaign:
         self._bar.update()
 
     def _verdict(self, tolerance: float) -> str | None:
-        return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
+        return self._learner.verdict(self._ledger.state, tolerance)
 
     def _fruitless_calls(self) -> int:
         """The calls of this run, as long as no call of the study has succeeded."""

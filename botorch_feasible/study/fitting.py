@@ -5,8 +5,7 @@ from typing import NamedTuple, cast
 
 from botorch.models.model import Model
 
-from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.estimate.shunned import Shunned
+from botorch_feasible.estimate.assessment import Assessment, Evidence
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.models import ProcessModel, Surrogate
 from botorch_feasible.models.calibration import calibration, distrust
@@ -20,6 +19,9 @@ from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
 from botorch_feasible.study.state import Start
+
+# The newest predictions, which tell of the model as it now is.
+_RECORD = 32
 
 
 class Fitted(NamedTuple):
@@ -71,9 +73,9 @@ class Fitting:
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
-        shunned = Shunned.among(calls, suspects, self.problem)
+        evidence = Evidence(calls, suspects, data.prediction_errors[-_RECORD:] * factors.rsqrt())
         starts = crashes.starts if crashes else starts
-        return Fitted(data, suspects, model, raw, starts, Assessment(posterior, shunned))
+        return Fitted(data, suspects, model, raw, starts, Assessment(posterior, evidence))
 
     def _model(
         self, calls: Observations, starts: Starts, seed: int

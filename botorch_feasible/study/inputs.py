@@ -1,11 +1,12 @@
 """Results as users hand them over, checked and put in shape; and the limits of a study's size."""
 
 import inspect
+import math
 from typing import Any
 
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
+from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_number
 from botorch_feasible.problems import Problem
 
 # An exact GP holds several calls x calls matrices, 0.8 GB each at this size.
@@ -71,3 +72,9 @@ def as_values(values: Any, name: str) -> tuple[float, ...]:
     if not numbers.isfinite().all():
         raise ValueError(f"{name} must be finite numbers, got {numbers.tolist()}.")
     return tuple(numbers.tolist())
+
+
+def as_tolerance(value: Any) -> float:
+    if not 0 <= (tolerance := as_number(value, "tolerance")) < math.inf:
+        raise ValueError(f"tolerance must be finite and not negative, got {tolerance}.")
+    return tolerance

@@ -25,12 +25,13 @@ from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, 
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, Step, Strategy
+from botorch_feasible.study.audit import audit_inputs
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.retests import retests
 from botorch_feasible.study.screening import without_codes
 from botorch_feasible.study.state import NEVER, State
-from botorch_feasible.study.stopping import Check, stop_reason
+from botorch_feasible.study.stopping import Check, Standing
 
 
 @dataclass(eq=False)
@@ -90,8 +91,8 @@ class Learner:
         return {"model": _digest(of_model), "set": _digest(of_set)}
 
     @no_autograd
-    def propose(self, state: State, q: int, judged: bool = False) -> tuple[Tensor, list[Record]]:
-        """The next q rows, and the journal's notes on each; with a check if they were `judged`."""
+    def propose(self, state: State, q: int, tolerance: float) -> tuple[Tensor, list[Record]]:
+        """The next q rows, and the journal's notes on each: retests, audits, and the strategy's."""
         used: list[Fitted] = []
 
         def fit() -> tuple[Model, SetPosterior]:
@@ -102,14 +103,25 @@ class Learner:
         stream = Stream(self.device, self.seed, len(calls), len(pending))
         memory = copy.deepcopy(state.memory)
         step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
-        inputs = self.strategy.ask(step, q).detach()
-        if used or (judged and self.check(state)):
-            again = retests(self._fitted(state), calls, pending, self.problem)
-            inputs = torch.cat([again, inputs])[:q]
+        again = audits = pending[:0]
+        # With no stop to judge, a strategy that has not read the model costs no fit.
+        if (tolerance > 0 or state.checks) and (standing := self._standing(state, tolerance)):
+            again = retests(self._fitted(state), calls, pending, self.problem)[:q]
+            count = standing.audits(q - len(again), len(pending), state.auditing)
+            audits = audit_inputs(
+                step.adding(again), int(calls.audit.sum()) + state.auditing, count
+            )
+            fit()
+        inputs = torch.cat([again, audits])
+        if len(inputs) < q:
+            chosen = self.strategy.ask(step.adding(inputs), q - len(inputs)).detach()
+            inputs = torch.cat([inputs, chosen])
         rows = self.problem.decode(inputs.cpu())
         notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
+        for note in notes[len(again) : len(again) + len(audits)]:
+            note["audit"] = True
         notes[-1] |= {"memory": memory} if memory or state.memory else {}
-        notes[-1] |= self.check_note(state) if used or judged else {}
+        notes[-1] |= self.check_note(state) if used else {}
         if used:
             starts, before = used[0].starts, state.start.fits
             notes[-1]["fits"] = {key: s for key, s in starts.items() if s != before.get(key)}
@@ -144,7 +156,7 @@ class Learner:
         if fitted.suspects:
             left_out = f"rows {fitted.suspects}, which the other results contradict, are left out"
             remarks.append(("Suspects", left_out))
-        own = whole if output is None else Assessment(whole.coarse.only(output), whole.shunned)
+        own = whole if output is None else Assessment(whole.coarse.only(output), whole.evidence)
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
@@ -164,12 +176,17 @@ class Learner:
     @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged" or "empty"; else None."""
-        if (check := self.check(state)) is None:
+        if tolerance == 0 or (standing := self._standing(state, tolerance)) is None:
             return None
         fitted, calls = self._fitted(state), self._screened(state).calls
-        if len(retests(fitted, calls, calls.X[:0], self.problem)):
+        reason = standing.stop_reason(fitted.data, fitted.assessment)
+        return None if reason and len(retests(fitted, calls, calls.X[:0], self.problem)) else reason
+
+    def _standing(self, state: State, tolerance: float) -> Standing | None:
+        if (check := self.check(state)) is None:
             return None
-        return stop_reason([*state.checks, check], fitted.data, fitted.assessment, tolerance)
+        calls, limited = self._screened(state).calls, self.problem.feasible.limited
+        return Standing([*state.checks, check], calls, limited, tolerance)
 
     @no_autograd
     def _screened(self, state: State) -> _Cache:

@@ -24,11 +24,12 @@ from botorch_feasible.study.stopping import Check
 
 
 class _Asked(NamedTuple):
-    """A pending row, its model inputs, and what was foreseen there."""
+    """A pending row, its model inputs, what was foreseen there, and whether it is an audit."""
 
     row: Tensor
     inputs: Tensor
     prediction: Prediction | None
+    audit: bool
 
 
 class Ledger:
@@ -48,6 +49,7 @@ class Ledger:
         self._notes = Notes(settings)
         self.failures: dict[int, str] = {}
         self.retracted: set[int] = set()
+        self._audits: set[int] = set()
         if journal is None:
             self._notes.written_under = self._current
         else:
@@ -88,9 +90,8 @@ class Ledger:
                 self._observations = self._gathered()
             pending = self._table([asked.inputs for asked in self._asked], width)
             checks = tuple(check for check in self.checks if check.calls < calls)
-            return State(
-                self._observations, pending, self._notes.start(calls), checks, self._notes.memory
-            )
+            start, auditing = self._notes.start(calls), sum(asked.audit for asked in self._asked)
+            return State(self._observations, pending, start, checks, self._notes.memory, auditing)
 
     def _gathered(self) -> Observations:
         widths = enumerate([self._problem.input_space.dim] + 4 * [len(self._blank)], start=1)
@@ -98,12 +99,12 @@ class Ledger:
             self._table([told[i] for told in self._told], w) for i, w in widths
         )
         number = torch.arange(len(self), device=CPU)
-        crashed, retracted = (
+        crashed, retracted, audit = (
             torch.isin(number, number.new_tensor(list(rows)))
-            for rows in (self.failures, self.retracted)
+            for rows in (self.failures, self.retracted, self._audits)
         )
         Y = Y.masked_fill(retracted[:, None], math.nan)
-        return Observations(X, Y, Yvar, mean, variance, crashed & ~retracted, number)
+        return Observations(X, Y, Yvar, mean, variance, crashed & ~retracted, audit, number)
 
     @contextmanager
     def writing(self, seed: int) -> Iterator[None]:
@@ -193,11 +194,12 @@ class Ledger:
         inputs = self._problem.encode(x)
         if event == "ask":
             law = record.get("prediction") if notes.holds("model") else None
-            self._asked.append(
-                _Asked(x, inputs, Prediction.parse(law, len(blank)) if law else None)
-            )
+            prediction = Prediction.parse(law, len(blank)) if law else None
+            self._asked.append(_Asked(x, inputs, prediction, record.get("audit") is True))
             return
         asked = self._take(self._asked, inputs, version)
+        if asked and asked.audit and event != "cancel":
+            self._audits.add(len(self))
         if event == "failure":
             self.failures[len(self)] = str(record["message"])
             self._told.append((x, inputs, blank, blank, blank, blank))

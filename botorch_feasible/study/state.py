@@ -28,6 +28,7 @@ class State:
             and not on how often it was looked at or asked from.
         checks: those that were made on fewer calls, in order.
         memory: the strategy's.
+        auditing: how many of the pending calls are audits.
     """
 
     observations: Observations
@@ -35,3 +36,4 @@ class State:
     start: Start = field(default_factory=lambda: Start(0, {}))
     checks: tuple[Check, ...] = ()
     memory: dict[str, Any] = field(default_factory=dict)
+    auditing: int = 0

@@ -1,6 +1,12 @@
-"""When a study may stop. One confident step is never enough, and "empty" needs far more."""
+"""When a study may stop, and which of its calls are audits.
 
-from collections.abc import Sequence
+One confident step is never enough. The rough figures must hold over some calls of the strategy's,
+and then over some of the audit's; "empty" needs far more.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from statistics import fmean
 from typing import NamedTuple
 
 from botorch_feasible.estimate.assessment import Assessment
@@ -11,6 +17,8 @@ from botorch_feasible.problems import Observations
 # Calls over which the expected error must stay under the tolerance, and be borne out. A kernel with
 # many parameters can be lucky for two or three.
 _CONFIRMING = 4
+# That is on average; the rough figure scatters, so each one may be so many times larger.
+_SCATTER = 2.0
 # A result may fall so many of the fit's standard deviations from its prediction without question.
 _PLAUSIBLE = 3.0
 # With no boundary in sight: calls per input, and at least so many, before any early stop...
@@ -19,6 +27,12 @@ _BLIND_PER_INPUT, _BLIND_LEAST = 15, 20
 _EMPTY_PER_INPUT = 3
 # A set that leaves less of the box than this has shown no boundary either.
 _SLIVER = 1e-3
+# Audits in a row that must bear the model out, and the results that no criterion chose, in all.
+_AUDITS, _SPREAD = 2, 22
+# So many chosen ones cover as much of the box as one of those.
+_CHOSEN_PER_SPREAD = 8
+# One chosen call in so many is an audit in any case; one in two under this expected error.
+_EVERY, _IDLE = 16, 1e-4
 
 
 class Check(NamedTuple):
@@ -30,30 +44,65 @@ class Check(NamedTuple):
     evidence: float
 
 
-def stop_reason(
-    checks: Sequence[Check], data: Observations, assessment: Assessment, tolerance: float
-) -> str | None:
-    """Why to stop at the last of the checks, if at all, given the data that the model saw."""
-    now, inputs, outputs = checks[-1], data.X.shape[1], assessment.coarse.outputs
-    blind = now.volume == 0 or now.volume > 1 - _SLIVER
-    if blind and len(data) < max(_BLIND_LEAST, _BLIND_PER_INPUT * inputs):
-        return None
-    # Outputs that never varied say nothing of how they might.
-    if not data.varied(outputs).any():
-        return None
-    errors = data.prediction_errors[-_CONFIRMING:, outputs].abs().clamp(max=WILDEST)
-    miss = max(errors[errors > _PLAUSIBLE].tolist(), default=1.0)
-    span = _over(checks, _EMPTY_PER_INPUT * (inputs + 1))
-    if span and miss == 1 and all(check.evidence > SURELY_EMPTY for check in span):
-        return "empty" if assessment.sample.volume == 0 else None
-    span = _over(checks, _CONFIRMING)
-    if span and all(check.error < tolerance for check in span):
+class Standing:
+    """How near a study of these `calls` is to a stop, at the last of its `checks`.
+
+    Attributes:
+        claim: what the rough figures now say: "converged", "empty" or None.
+        unconfirmed, owed: the calls of the strategy's, and the audits, that must still bear it out.
+    """
+
+    def __init__(
+        self, checks: Sequence[Check], calls: Observations, outputs: list[int], tolerance: float
+    ) -> None:
+        self._now, self._calls, self._outputs = checks[-1], calls, outputs
+        self._tolerance, self.claim = tolerance, None
+        start, span = len(calls), _CONFIRMING
+        if tolerance > 0 and self._now.evidence > SURELY_EMPTY:
+            start = _since(checks, lambda check: check.evidence > SURELY_EMPTY)
+            self.claim, span = "empty", _EMPTY_PER_INPUT * (calls.X.shape[1] + 1)
+        elif self._now.error < tolerance:
+            start = _since(checks, lambda check: check.error < _SCATTER * tolerance)
+            last = [check.error for check in checks if check.calls >= len(calls) - _CONFIRMING]
+            self.claim = "converged" if fmean(last) < tolerance else None
+        since, results = calls[start:], calls[~calls.Y.isnan().all(-1)]
+        self.unconfirmed = max(0, span - int((~since.audit | (self.claim == "empty")).sum()))
+        misses = since[since.audit & ~since.crashed].prediction_errors[:, outputs].abs().amax(-1)
+        passed = int((misses <= _PLAUSIBLE).flip(0).cumprod(0).sum())
+        spread = int((results.audit | results.predicted.isnan().all(-1)).sum())
+        spread += (len(results) - spread) // _CHOSEN_PER_SPREAD
+        self.owed = max(0, _AUDITS - passed, _SPREAD - spread)
+
+    def audits(self, q: int, pending: int, auditing: int) -> int:
+        """How many of the next q calls are audits, with so many `pending`, `auditing` of them."""
+        calls = self._calls
+        chosen = int((~calls.predicted.isnan().all(-1)).sum()) + pending + q
+        due = chosen // _EVERY - int(calls.audit.sum()) - auditing
+        if self._now.error < _IDLE or self._now.evidence > SURELY_EMPTY:
+            due = max(due, (q + (len(calls) + pending) % 2) // 2)
+        if self.claim:
+            room = q - max(0, self.unconfirmed - (pending - auditing))
+            due = max(due, min(self.owed - auditing, room))
+        return min(q, max(0, due))
+
+    def stop_reason(self, data: Observations, assessment: Assessment) -> str | None:
+        """Why to stop, if at all, given the data that the model saw."""
+        if self.claim is None or self.unconfirmed or self.owed:
+            return None
+        blind = self._now.volume == 0 or self._now.volume > 1 - _SLIVER
+        if blind and len(data) < max(_BLIND_LEAST, _BLIND_PER_INPUT * data.X.shape[1]):
+            return None
+        # Outputs that never varied say nothing of how they might.
+        if not data.varied(self._outputs).any():
+            return None
+        errors = data[~data.audit].prediction_errors[-_CONFIRMING:, self._outputs]
+        miss = max(errors.abs()[errors.abs() > _PLAUSIBLE].clamp(max=WILDEST).tolist(), default=1.0)
+        if self.claim == "empty":
+            return "empty" if miss == 1 and assessment.sample.volume == 0 else None
         # After a miss, the error must be small enough to survive one of that size.
-        return "converged" if assessment.expected_error < tolerance / miss else None
-    return None
+        return "converged" if assessment.expected_error < self._tolerance / miss else None
 
 
-def _over(checks: Sequence[Check], calls: int) -> Sequence[Check]:
-    """The checks that cover the last so many calls; none if they do not reach back so far."""
-    earlier = sum(check.calls <= checks[-1].calls - calls for check in checks)
-    return checks[earlier - 1 :] if earlier else []
+def _since(checks: Sequence[Check], holds: Callable[[Check], bool]) -> int:
+    """The number of calls from which on all checks hold; the last one does."""
+    return min(check.calls for check in takewhile(holds, reversed(checks)))

@@ -29,6 +29,7 @@ from botorch_feasible.study.inputs import (
     MAX_CALLS,
     as_outputs,
     as_size,
+    as_tolerance,
     as_values,
     as_variances,
     check_simulator,
@@ -55,6 +56,8 @@ class Study:
         surrogate: how the model is fitted: a `Surrogate`, the default one unless given, or a
             function `fit(X, Y, Yvar)` that returns a fitted BoTorch model.
         n_initial: the size of the space-filling design that comes first.
+        tolerance: the expected error under which `ask` audits the set, and `check` and `run` take
+            it for known; 0 never does.
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
         device: where the model is fitted and points are chosen.
         path: the journal, which keeps every ask and result. An existing one is resumed.
@@ -71,6 +74,7 @@ class Study:
         strategy: Strategy | None = None,
         surrogate: Surrogate | Fit | None = None,
         n_initial: int | None = None,
+        tolerance: float = 0.02,
         seed: int | None = None,
         device: torch.device | str | None = None,
         path: str | os.PathLike[str] | None = None,
@@ -82,7 +86,7 @@ class Study:
                 "problem must be a FeasibleSet, QuantileSet or MeanSet, "
                 f"got {type(problem).__name__}."
             )
-        self.problem = problem
+        self.problem, self.tolerance = problem, as_tolerance(tolerance)
         self._journal = journal = None if path is None else Journal(path, problem)
         codes, plateaus = as_values(codes, "codes"), as_values(plateaus, "plateaus")
         if both := set(codes) & set(plateaus):
@@ -149,7 +153,7 @@ class Study:
         q = as_size(q, "q", MAX_BATCH)
         with self._writing():
             self._check_room("q", len(self._ledger.pending) + q)
-            rows, notes = self._learner.propose(self._ledger.state, q)
+            rows, notes = self._learner.propose(self._ledger.state, q, self.tolerance)
             self._ledger.ask(rows, notes)
         return rows
 
@@ -172,6 +176,14 @@ class Study:
             self._check_room("X", len(X))
             self._ledger.tell(X, Y, Yvar, None if masked is None else masked.reshape(Y.shape))
 
+    def check(self) -> str | None:
+        """Why a loop by hand may stop, by the rule of `run`: "converged" or "empty"; else None.
+
+        It waits for pending rows, whose results may overturn the verdict.
+        """
+        state = self._ledger.state
+        return None if len(state.pending) else self._learner.verdict(state, self.tolerance)
+
     def cancel(self, X: Any) -> None:
         """Withdraw pending rows that will not be simulated."""
         X = self.problem.check_rows(X)
@@ -190,7 +202,7 @@ class Study:
         max_calls: int,
         *,
         batch_size: int = 1,
-        tolerance: float = 0.02,
+        tolerance: float | None = None,
         executor: Executor | None = None,
         timeout: float | None = None,
         progress: bool = True,
@@ -202,7 +214,8 @@ class Study:
                 If it raises, or returns a NaN or an infinity, the call is recorded as failed.
             max_calls: the study's total of results, earlier and failed ones included.
             batch_size: how many points are chosen together, or kept in flight on `executor`.
-            tolerance: the expected error at which to stop; 0 spends the whole budget.
+            tolerance: the expected error at which to stop, by default the study's; 0 spends the
+                whole budget.
             executor: where to simulate; by default in this process.
             timeout: the seconds after which a running call counts as failed.
             progress: whether to show a progress bar.
@@ -210,8 +223,7 @@ class Study:
         check_simulator(simulator, self.problem)
         max_calls = as_size(max_calls, "max_calls", MAX_CALLS)
         batch_size = as_size(batch_size, "batch_size", MAX_BATCH)
-        if not 0 <= (tolerance := as_number(tolerance, "tolerance")) < math.inf:
-            raise ValueError(f"tolerance must be finite and not negative, got {tolerance}.")
+        tolerance = self.tolerance if tolerance is None else as_tolerance(tolerance)
         if timeout is not None and not (timeout := as_number(timeout, "timeout")) > 0:
             raise ValueError(f"timeout must be a positive number of seconds, got {timeout}.")
         simulation = Simulation(simulator, self.problem.n_outputs, timeout)
