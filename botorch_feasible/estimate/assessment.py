@@ -145,7 +145,11 @@ class Assessment(Estimator):
 
         negligible = max(_NEGLIGIBLE, _NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
         pilots = rough.designs[self.stream(1).permutation(len(rough.designs))[:_PILOTS]]
-        return self.coarse.refined(pilots, displaced, negligible)
+        fine, error = self.coarse.refined(pilots, displaced, negligible)
+        if self.evidence is not None:
+            calls = self.evidence.calls
+            error += displaced(fine.extrapolated(pilots, calls.X[~calls.Y.isnan().all(-1)]))
+        return fine, error
 
     @property
     def posterior(self) -> SetPosterior:

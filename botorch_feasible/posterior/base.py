@@ -173,6 +173,10 @@ class SetPosterior(ABC):
         """
         return self, 0.0
 
+    def extrapolated(self, pilots: Tensor, seen: Tensor) -> float:
+        """By how much the margin at `pilots` may be off, for nodes beyond the `seen` inputs."""
+        return 0.0
+
     def measuring(self) -> "RankedPosterior":
         """On the nodes that best measure how often a design violates the limits."""
         raise TypeError(

@@ -17,7 +17,7 @@ from botorch_feasible.numerics.tensors import Stream, in_chunks
 from botorch_feasible.posterior.grid import Grid, Sums
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import Margin
-from botorch_feasible.posterior.nodal import NodalPosterior
+from botorch_feasible.posterior.nodal import NodalPosterior, shift
 from botorch_feasible.posterior.quantile import QuantilePosterior
 from botorch_feasible.problems import MeanSet, Nodes, below
 from botorch_feasible.problems.uncertainty import MIN_ALPHA
@@ -108,6 +108,23 @@ class MeanPosterior(NodalPosterior, of=MeanSet):
         each = [chance.draw_deciding(designs, count, stream) for chance in self._chances.values()]
         whose = stream.integers(len(each), 1, len(each[0]), 1)
         return torch.stack(each).take_along_dim(whose, 0)[0]
+
+    def extrapolated(self, pilots: Tensor, seen: Tensor) -> float:
+        # Far from the calls a process sinks back to its mean; a straight line is the other guess.
+        values, weights, count = (
+            self.nodes.values,
+            self.nodes.weights,
+            seen.shape[1] - self.space.dim,
+        )
+        if self.nodes.exact or count == 0:
+            return 0.0
+        (low, high), edge = seen[:, -count:].aminmax(dim=0), values.clone()
+        edge[:, -count:] = values[:, -count:].clamp(low, high)
+        reach = ((values - edge)[:, -count:].abs() * 4 / (high - low).clamp_min(1e-300)).amax(-1)
+        inner = (edge - (values - edge) / reach[:, None])[reach > 0]
+        weights = torch.cat([weights * (1 + reach), -(weights * reach)[reach > 0]])
+        straight = self.on(Nodes(torch.cat([edge, inner]), weights))
+        return shift(self.value(pilots), straight.value(pilots))
 
     def quick_interval(self, designs: Tensor) -> Tensor:
         return self._ends(self._margin(designs, self._rough), DOUBT)

@@ -7,6 +7,7 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from botorch_feasible.numerics.quadrature import legendre_rule
 from botorch_feasible.numerics.tensors import CPU, as_float64
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
@@ -16,6 +17,8 @@ from botorch_feasible.problems.source import Source
 _ENDLESS = 1e12
 # A probability that is more than rounding, and less than any that matters.
 _HAIR = 1e-12
+# A tail's mean is integrated out to this probability, on so many nodes.
+_LEAST_TAIL, _TAIL_NODES = 1e-15, 32
 
 
 def _is_discrete(law: Any) -> bool:
@@ -67,6 +70,13 @@ class _Law:
         low, high = (0.0 if bounded else cut for bounded in self.bounded)
         return self.quantile(as_float64([low, 1 - high], "cut"))
 
+    def tail_means(self, mass: float) -> Tensor:
+        """The means of the lowest and of the highest `mass` of the law."""
+        nodes, weights = legendre_rule(_TAIL_NODES, CPU)
+        beyond = mass * (_LEAST_TAIL / mass) ** nodes
+        ends = torch.stack([self.quantile(beyond), self.quantile(1 - beyond)])
+        return ends @ (weights * beyond) / (weights @ beyond)
+
     def snap(self, values: Tensor) -> Tensor:
         if not self.discrete:
             return values
@@ -107,6 +117,15 @@ class Laws(Source):
     def draw(self, unit: Tensor) -> Tensor:
         columns = [law.quantile(unit[:, j]) for j, law in enumerate(self._laws)]
         return torch.stack(columns, dim=-1).detach()
+
+    def for_means(self, coordinates: Tensor) -> Tensor:
+        coordinates = coordinates.clone()
+        for law, column in zip(self._laws, coordinates.T, strict=True):
+            if not (law.discrete or all(law.bounded)):
+                ends = torch.stack([column.argmin(), column.argmax()])
+                means = law.tail_means(1 / len(column)).detach()
+                column[ends] = means.where(means.isfinite(), column[ends])
+        return coordinates
 
     def support(self, cut: float) -> Tensor:
         return hull(torch.stack([law.support(cut) for law in self._laws], dim=-1).detach())

@@ -94,7 +94,11 @@ def make_nodes(sources: Sequence[Source], size: int, alpha: float | None) -> Nod
         unit, weights = _cells(size, alpha)
     else:
         unit, weights = _widened(size, sources, alpha)
-    return Nodes(draw(sources, unit, alpha), weights / weights.sum())
+    values = draw(sources, unit, alpha)
+    if alpha is None:
+        parts = values.split([len(source.names) for source in sources], dim=-1)
+        values = torch.cat([s.for_means(part) for s, part in zip(sources, parts, strict=True)], -1)
+    return Nodes(values, weights / weights.sum())
 
 
 def _from_list(source: Listed, size: int, alpha: float | None) -> Nodes:

@@ -32,6 +32,10 @@ class Source(Immutable, ABC):
     def support(self, cut: float) -> Tensor:
         """`2 x m` bounds of the coordinates. An unbounded tail loses the probability `cut`."""
 
+    def for_means(self, coordinates: Tensor) -> Tensor:
+        """`M x m` evenly spread coordinates, the outermost moved to the means of their tails."""
+        return coordinates
+
     def encode(self, values: Tensor) -> Tensor:
         """Coordinates of `... x width` values."""
         return values

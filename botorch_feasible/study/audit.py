@@ -2,7 +2,8 @@
 
 Each goes into the widest gap among the calls: in turn one within the set, where a violation would
 break a promise, and one anywhere in the box, where a part of the set could be missed. The uncertain
-inputs go into a gap of their own, as far out in the law as a failure would matter.
+inputs go into a gap of their own, as far out in the law as a failure would matter. A gap counts
+more beside a result that surprises the model, since that may be the foot of a narrow peak.
 """
 
 import torch
@@ -15,6 +16,8 @@ from botorch_feasible.strategies import Step
 
 # Designs and nodes among which gaps are sought, at a cost of their square.
 _CLOUD = 512
+# For a mean, the outermost of so many nodes join them.
+_FAR = 2**14
 # Nodes count alike, but for those that stand for less than so many times alpha, all together.
 _MATTERS = 5.0
 # A gap counts by its nearest call's surprise, and at least by this share of the mean one.
@@ -26,38 +29,46 @@ def audit_inputs(step: Step, made: int, count: int) -> Tensor:
     if count == 0:
         return step.pending[:0]
     for turn in range(made, made + count):
-        step = step.adding(_input(step, _node(step), inside=turn % 2 == 0)[None])
+        kriging = step.posterior.kriging
+        urgency = kriging.surprise(step.taken[:, : kriging.width]).clamp_min(_CALMEST)
+        design = _design(step, urgency, inside=turn % 2 == 0)
+        step = step.adding(step.problem.combine(design, _node(step, urgency))[None])
     return step.pending[-count:]
 
 
-def _input(step: Step, node: Tensor, inside: bool) -> Tensor:
-    """A gap counts more where the limits are near, and where the model has been surprised."""
+def _design(step: Step, urgency: Tensor, inside: bool) -> Tensor:
+    """A gap counts more where the outputs are near their limits."""
     posterior, space, points = step.posterior, step.posterior.space, step.posterior.points
     if inside and (members := posterior.value(points.box_designs) <= 0).sum() > 1:
-        drawn = residual_resample(points.box_weights * members, _CLOUD, step.stream)
-        cloud = space.to_unit(points.box_designs[drawn])
+        cloud = points.box_designs[
+            residual_resample(points.box_weights * members, _CLOUD, step.stream)
+        ]
     else:
-        cloud = allowed_start(posterior, _CLOUD, step.stream)[0]
-    designs = space.from_unit(cloud)
-    inputs, kriging = step.problem.combine(designs, node), posterior.kriging
-    weights = kriging.surprise(inputs[:, : kriging.width]).clamp_min(_CALMEST)
-    weights = weights / (1 + (posterior.value(designs) / posterior.scale).square())
-    return inputs[best_cover(cloud, weights, space.to_unit(step.taken[:, : space.dim]))]
+        cloud = space.from_unit(allowed_start(posterior, _CLOUD, step.stream)[0])
+    weights = 1 / (1 + (posterior.value(cloud) / posterior.scale).square())
+    taken = space.to_unit(step.taken[:, : space.dim])
+    return cloud[best_cover(space.to_unit(cloud), weights, taken, urgency)]
 
 
-def _node(step: Step) -> Tensor:
+def _node(step: Step, urgency: Tensor) -> Tensor:
     if (uncertainty := step.problem.uncertainty) is None:
-        return step.pending.new_empty(0)
-    nodes = uncertainty.nodes(_CLOUD, step.pending.device)
-    seen = step.taken[:, step.problem.dim :]
+        return urgency[:0]
+    nodes, seen = uncertainty.nodes(_CLOUD, urgency.device), step.taken[:, step.problem.dim :]
+    values, weights = nodes.values, nodes.weights
+    if uncertainty.alpha is None:
+        # The far end of a heavy tail can carry much of a mean.
+        far = uncertainty.nodes(_FAR, urgency.device)
+        ends = torch.cat([far.values.argmin(0), far.values.argmax(0)])
+        values, weights = (
+            torch.cat([values, far.values[ends]]),
+            torch.cat([weights, far.weights[ends]]),
+        )
+    elif uncertainty.alpha > 0:
+        weights = weights.clamp(max=_MATTERS * uncertainty.alpha / len(nodes))
     # A call tells the design as made, and not which errors made it.
-    errors = nodes.values[
-        step.stream.integers(len(nodes), 1)[0], : nodes.values.shape[1] - seen.shape[1]
-    ]
+    errors, cloud = values.tensor_split([values.shape[1] - seen.shape[1]], dim=1)
+    errors = errors[step.stream.integers(len(nodes), 1)[0]]
     if uncertainty.other is None:
         return errors
-    cloud, weights = nodes.values[:, len(errors) :], nodes.weights
-    if alpha := uncertainty.alpha:
-        weights = weights.clamp(max=_MATTERS * alpha / len(nodes))
-    ruler = cloud.std(0, correction=0).clamp_min(1e-300)
-    return torch.cat([errors, cloud[best_cover(cloud / ruler, weights, seen / ruler)]])
+    ruler = cloud[: len(nodes)].std(0, correction=0).clamp_min(1e-300)
+    return torch.cat([errors, cloud[best_cover(cloud / ruler, weights, seen / ruler, urgency)]])
