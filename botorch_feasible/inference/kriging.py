@@ -11,6 +11,9 @@ from botorch_feasible.inference.process import Process, mix, readouts
 from botorch_feasible.inference.scale import IDENTITY, Scale
 from botorch_feasible.numerics.linalg import sampling_root
 
+# An error under this share of an output's spread may be rounding.
+_TRACE = 1e-4
+
 
 @dataclass(eq=False)
 class Kriging:
@@ -98,13 +101,14 @@ class Kriging:
         return torch.stack([scores.square().mean() for scores in self.left_out_scores])
 
     def surprise(self, inputs: Tensor) -> Tensor:
-        """At `N x D` inputs: the nearest result's squared left-out score, over the mean one."""
+        """At `N x D` inputs: the nearest result's worst left-out score, over the typical one."""
         each = []
         for process, scores in zip(self.processes, self.left_out_scores, strict=True):
             features = process.prior.features(inputs[:, None])[:, 0]
-            nearest = torch.cdist(features, process.features).argmin(-1)
-            each.append(scores[nearest].square() / scores.square().mean().clamp_min(1e-300))
-        return torch.stack(each).mean(0)
+            matters = process.left_out()[0][:, 0].abs() > _TRACE * process.targets.std()
+            ratios = matters * scores.abs() / scores.square().mean().sqrt().clamp_min(1e-150)
+            each.append(ratios[torch.cdist(features, process.features).argmin(-1)])
+        return torch.stack(each).amax(0)
 
     def mean(self, inputs: Tensor) -> Tensor:
         """`... x p` posterior means at `... x D` inputs."""

@@ -8,6 +8,7 @@ more beside a result that surprises the model, since that may be the foot of a n
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.posterior.integration import allowed_start
 from botorch_feasible.sampling.gaps import best_cover
@@ -20,8 +21,10 @@ _CLOUD = 512
 _FAR = 2**14
 # Nodes count alike, but for those that stand for less than so many times alpha, all together.
 _MATTERS = 5.0
-# A gap counts by its nearest call's surprise, and at least by this share of the mean one.
-_CALMEST = 0.1
+# A crash that nothing explains is as surprising as a result so many standard deviations off.
+_CRASH = 5.0
+# One audit in so many is kept within the set, however small it is.
+_INSIDE = 3
 
 
 def audit_inputs(step: Step, made: int, count: int) -> Tensor:
@@ -29,15 +32,22 @@ def audit_inputs(step: Step, made: int, count: int) -> Tensor:
     if count == 0:
         return step.pending[:0]
     for turn in range(made, made + count):
-        kriging = step.posterior.kriging
-        urgency = kriging.surprise(step.taken[:, : kriging.width]).clamp_min(_CALMEST)
-        design = _design(step, urgency, inside=turn % 2 == 0)
+        urgency = _urgency(step)
+        design = _design(step, urgency, inside=turn % _INSIDE == 0)
         step = step.adding(step.problem.combine(design, _node(step, urgency))[None])
     return step.pending[-count:]
 
 
+def _urgency(step: Step) -> Tensor:
+    """For each call, told or pending, the square of its surprise; at least 1."""
+    posterior, calls = step.posterior, step.observations
+    scores = posterior.kriging.surprise(calls.X[:, : posterior.kriging.width])
+    scores[calls.crashed] = _CRASH if posterior.crashes is None else 1.0
+    return pad(scores.square().clamp_min(1.0), (0, len(step.pending)), value=1.0)
+
+
 def _design(step: Step, urgency: Tensor, inside: bool) -> Tensor:
-    """A gap counts more where the outputs are near their limits."""
+    """A gap counts less where the outputs are far beyond their limits."""
     posterior, space, points = step.posterior, step.posterior.space, step.posterior.points
     if inside and (members := posterior.value(points.box_designs) <= 0).sum() > 1:
         cloud = points.box_designs[
@@ -45,7 +55,7 @@ def _design(step: Step, urgency: Tensor, inside: bool) -> Tensor:
         ]
     else:
         cloud = space.from_unit(allowed_start(posterior, _CLOUD, step.stream)[0])
-    weights = 1 / (1 + (posterior.value(cloud) / posterior.scale).square())
+    weights = 1 / (1 + (posterior.value(cloud).clamp_min(0) / posterior.scale).square())
     taken = space.to_unit(step.taken[:, : space.dim])
     return cloud[best_cover(space.to_unit(cloud), weights, taken, urgency)]
 

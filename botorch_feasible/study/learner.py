@@ -185,8 +185,8 @@ class Learner:
     def _standing(self, state: State, tolerance: float) -> Standing | None:
         if (check := self.check(state)) is None:
             return None
-        calls, limited = self._screened(state).calls, self.problem.feasible.limited
-        return Standing([*state.checks, check], calls, limited, tolerance)
+        calls, posterior = self._screened(state).calls, self._fitted(state).assessment.coarse
+        return Standing([*state.checks, check], calls, posterior, tolerance)
 
     @no_autograd
     def _screened(self, state: State) -> _Cache:

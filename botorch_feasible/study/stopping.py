@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.models.calibration import WILDEST
+from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import SURELY_EMPTY
 from botorch_feasible.problems import Observations
 
@@ -28,7 +29,7 @@ _EMPTY_PER_INPUT = 3
 # A set that leaves less of the box than this has shown no boundary either.
 _SLIVER = 1e-3
 # Audits in a row that must bear the model out, and the results that no criterion chose, in all.
-_AUDITS, _SPREAD = 2, 22
+_AUDITS, _SPREAD = 2, 20
 # So many chosen ones cover as much of the box as one of those.
 _CHOSEN_PER_SPREAD = 8
 # One chosen call in so many is an audit in any case; one in two under this expected error.
@@ -53,9 +54,13 @@ class Standing:
     """
 
     def __init__(
-        self, checks: Sequence[Check], calls: Observations, outputs: list[int], tolerance: float
+        self,
+        checks: Sequence[Check],
+        calls: Observations,
+        posterior: SetPosterior,
+        tolerance: float,
     ) -> None:
-        self._now, self._calls, self._outputs = checks[-1], calls, outputs
+        self._now, self._calls, self._outputs = checks[-1], calls, posterior.outputs
         self._tolerance, self.claim = tolerance, None
         start, span = len(calls), _CONFIRMING
         if tolerance > 0 and self._now.evidence > SURELY_EMPTY:
@@ -65,12 +70,17 @@ class Standing:
             start = _since(checks, lambda check: check.error < _SCATTER * tolerance)
             last = [check.error for check in checks if check.calls >= len(calls) - _CONFIRMING]
             self.claim = "converged" if fmean(last) < tolerance else None
-        since, results = calls[start:], calls[~calls.Y.isnan().all(-1)]
-        self.unconfirmed = max(0, span - int((~since.audit | (self.claim == "empty")).sum()))
-        misses = since[since.audit & ~since.crashed].prediction_errors[:, outputs].abs().amax(-1)
-        passed = int((misses <= _PLAUSIBLE).flip(0).cumprod(0).sum())
-        spread = int((results.audit | results.predicted.isnan().all(-1)).sum())
-        spread += (len(results) - spread) // _CHOSEN_PER_SPREAD
+        errors = ((calls.Y - calls.predicted) * calls.predicted_variance.rsqrt())[:, self._outputs]
+        foreseen = (errors.abs() <= _PLAUSIBLE).all(-1)
+        # A crash confirms nothing, and is a surprise unless crashes have a pattern.
+        audits = calls.audit & ~(calls.crashed & (posterior.crashes is not None))
+        passed = int(foreseen[start:][audits[start:]].flip(0).cumprod(0).sum())
+        ran = ~calls.Y.isnan().all(-1)
+        self.unconfirmed = max(
+            0, span - int((~calls.audit | (self.claim == "empty"))[start:].sum())
+        )
+        spread = int((ran & ((calls.audit & foreseen) | calls.predicted.isnan().all(-1))).sum())
+        spread += (int(ran.sum()) - spread) // _CHOSEN_PER_SPREAD
         self.owed = max(0, _AUDITS - passed, _SPREAD - spread)
 
     def audits(self, q: int, pending: int, auditing: int) -> int:
