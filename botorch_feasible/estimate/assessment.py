@@ -148,7 +148,7 @@ class Assessment(Estimator):
         fine, error = self.coarse.refined(pilots, displaced, negligible)
         if self.evidence is not None:
             calls = self.evidence.calls
-            error += displaced(fine.extrapolated(pilots, calls.X[~calls.Y.isnan().all(-1)]))
+            error += displaced(fine.extrapolated(pilots, calls.X[calls.answered]))
         return fine, error
 
     @property

@@ -82,7 +82,8 @@ def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
         designs = _minima(assessment, cost, members[: 4 * _STARTERS])
         if (design := _first_likely(band, designs[:1])) is not None:
             return design
-    _refuse(band, "No design is")
+    # The designs that qualify, if any do, are too few to choose among.
+    return safest(band)
 
 
 def box(band: SimultaneousBand) -> Tensor:

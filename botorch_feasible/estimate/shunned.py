@@ -47,10 +47,11 @@ class Shunned:
         if not alpha:
             against |= calls.crashed
         noisy = posterior.kriging.noisy and not set(region.limited) <= set(calls.reproduced)
-        seen = violates & (alpha == 0 and not (noisy or calls.has_known_noise or region.random))
+        clean = not (noisy or calls.has_known_noise or region.random)
+        seen = violates & ~suspect & (clean and alpha == 0)
         if seen.any():
             against[seen] |= posterior.contains(designs[seen])
-        others = unit[~against & ~calls.crashed & ~suspect & ~calls.Y.isnan().all(-1)]
+        others = unit[~against & ~calls.crashed & ~suspect & calls.answered]
         distances = pad(torch.cdist(unit[against], others, p=torch.inf), (0, 1), value=1.0)
         sides = torch.zeros_like(unit[:, :1])
         sides[against] = _REACH * distances.amin(-1, keepdim=True)

@@ -100,7 +100,7 @@ def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -
             else "the region where calls fail is left out of the set"
         )
         facts.append(("Failed calls", f"{crashed}; {effect}"))
-    return [*facts, ("Unseen", _unseen(estimator, calls.X[~calls.Y.isnan().all(-1)]))]
+    return [*facts, ("Unseen", _unseen(estimator, calls.X[calls.answered]))]
 
 
 def _unseen(estimator: Estimator, inputs: Tensor) -> str:

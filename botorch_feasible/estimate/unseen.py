@@ -49,5 +49,7 @@ def widest_peak(problem: Problem, inputs: Tensor) -> Peak | None:
         gap = torch.searchsorted(ends[1:-1], values.contiguous())
         shares = gap.bincount(nodes.weights * ~torch.isin(values, own))
         widest = int(shares.argmax())
-        peaks.append(Peak(name, *ends[widest : widest + 2].tolist(), float(shares[widest])))
+        peaks.append(
+            Peak(name, float(ends[widest]), float(ends[widest + 1]), float(shares[widest]))
+        )
     return max((peak for peak in peaks if peak.share > 0), key=lambda p: p.share, default=None)

@@ -26,7 +26,7 @@ _CUSHION, _FAR_TOO_WIDE, _NARROWEST = 4.0, 0.1, 1e-6
 def calibration(kriging: Kriging, data: Observations, batch: int) -> Tensor:
     """The p factors that fit a model's variances to its errors on `data`, `batch` of them new."""
     # An audit that went well says nothing of the boundary.
-    missed = ((data.Y - data.predicted).square() > data.predicted_variance).any(-1)
+    missed = (data.scores.abs() > 1).any(-1)
     recent = data[missed | ~data.audit].prediction_errors[-max(_RECENT, min(batch, _MOST_RECENT)) :]
     recent = recent.square().clamp(max=WILDEST**2)
     left_out = kriging.overconfidence()

@@ -39,13 +39,13 @@ def fit_without_suspects(
         return calls[~calls.has_number(numbers)]
 
     groups = calls.groups()
-    once = calls.number[(groups.bincount()[groups] == 1) & ~calls.Y.isnan().all(-1)].tolist()
+    once = calls.number[(groups.bincount()[groups] == 1) & calls.answered].tolist()
     held = [int(number) for number in starts.get("suspects", []) if number in once]
     model, passed = fit(without(held), starts), starts.get("passed", [-1, 0])
     if held != (kept := [n for n in held if _miss(model, calls[[n]], outputs) > _CLEARED]):
         model, held = fit(without(kept), starts), kept
     rest = without(held)
-    hinted = _hinted(model, rest[~rest.Y.isnan().all(-1)], outputs)
+    hinted = _hinted(model, rest[rest.answered], outputs)
     tested = hinted == passed[0] and len(calls) < _GROWTH * passed[1]
     if hinted in once and not tested and len(held) <= len(calls) // _PER_SUSPECT:
         # From scratch, since the last fits may have been bent towards it.

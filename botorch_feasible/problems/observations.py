@@ -89,7 +89,7 @@ class Observations:
 
     def results(self, random: bool = False) -> "Observations":
         """The calls that gave a number. One told twice counts once, unless known to be noisy."""
-        good = self[~self.Y.isnan().all(-1)]
+        good = self[self.answered]
         return good if random else good[_firsts(good.groups()).unique()]
 
     def groups(self) -> Tensor:
@@ -112,10 +112,20 @@ class Observations:
         return bool((self.Yvar > 0).any())
 
     @property
+    def answered(self) -> Tensor:
+        """Which calls gave a number."""
+        return ~self.Y.isnan().all(-1)
+
+    @property
+    def scores(self) -> Tensor:
+        """`n x p` errors of the predictions, in standard deviations; NaN where there was none."""
+        return (self.Y - self.predicted) * self.predicted_variance.rsqrt()
+
+    @property
     def prediction_errors(self) -> Tensor:
-        """`k x p`, in standard deviations, of the results that were predicted."""
-        errors = (self.Y - self.predicted) * self.predicted_variance.rsqrt()
-        return errors[~errors.isnan().all(-1)].nan_to_num(1.0)
+        """The `k x p` scores of the results that were predicted."""
+        scores = self.scores
+        return scores[~scores.isnan().all(-1)].nan_to_num(1.0)
 
     @property
     def centre(self) -> Tensor:

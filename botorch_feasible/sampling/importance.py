@@ -72,7 +72,8 @@ def measure(
     score: Score, particles: Tensor, stream: Stream, verdict: Score | None = None
 ) -> WeightedSample:
     """The sample of {score <= 0}, whatever its shape. A `verdict` has the last word on the sign."""
-    verdict, draws = verdict or score, StudentMixture(particles).sample(_DRAWS // 4, stream)
+    verdict = verdict or score
+    draws = StudentMixture(particles).sample(_DRAWS // 4, Stream(stream.device, 0))
     scores = score(draws[((draws >= 0) & (draws <= 1)).all(-1)])
     scores = scores[scores < torch.inf]
     if (scores <= 0).sum() >= _THIN * len(scores) or not (verdict(particles) <= 0).any():

@@ -35,6 +35,10 @@ class Strategy(ABC):
         """What the model is fitted to, given the successful calls, and its problem."""
         return problem, data
 
+    def unfinished(self, step: Step) -> bool:
+        """Whether an audit needs further calls to give a result, for which the next must wait."""
+        return False
+
     def ask(self, step: Step, q: int) -> Tensor:
         """`q x D` model inputs: what is left of the initial design, then chosen points."""
         calls, limited = step.observations, step.problem.feasible.limited

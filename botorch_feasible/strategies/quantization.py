@@ -115,6 +115,12 @@ class Quantization(Strategy):
         Y, Yvar = torch.stack(means), torch.stack(variances)
         return problem.on_designs(), replace(first, X=first.X[:, : problem.dim], Y=Y, Yvar=Yvar)
 
+    def unfinished(self, step: Step) -> bool:
+        quantizer = Quantizer(step.problem, step.pending.device)
+        audits = step.observations.number[step.observations.audit].tolist()
+        begun = (calls for calls in _by_design(step.problem, step.taken) if int(calls[0]) in audits)
+        return any(self._wants_more(step, quantizer, calls) for calls in begun)
+
     def ask(self, step: Step, q: int) -> Tensor:
         # The initial design is one of designs, so it is laid out where they are chosen.
         return self.choose(step, q)

@@ -22,7 +22,7 @@ class Step:
         pending: `m x D` inputs that were asked for and not yet told.
         stream: random numbers, which depend on the study's seed and its number of calls alone.
         memory: the strategy's own notes, which it may change. A journal stores them as JSON.
-        fit: gives `model` and `posterior`, so that a strategy which reads neither costs no fit.
+        fit: gives `model` and `posterior`, so that the initial design costs no fit.
     """
 
     problem: Problem

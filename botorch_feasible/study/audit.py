@@ -1,9 +1,9 @@
 """Calls that test a model where it is sure, since its own choices only test the boundary it knows.
 
-Each goes into the widest gap among the calls: in turn one within the set, where a violation would
-break a promise, and one anywhere in the box, where a part of the set could be missed. The uncertain
-inputs go into a gap of their own, as far out in the law as a failure would matter. A gap counts
-more beside a result that surprises the model, since that may be the foot of a narrow peak.
+Each goes into the widest gap among the calls: some within the set, where a violation would break a
+promise, and more anywhere in the box, where a part of the set could be missed. The uncertain inputs
+go into a gap of their own, as far out in the law as a failure would matter. A gap counts more
+beside a result that surprises the model, since that may be the foot of a narrow peak.
 """
 
 import torch
@@ -29,8 +29,6 @@ _INSIDE = 3
 
 def audit_inputs(step: Step, made: int, count: int) -> Tensor:
     """`count x D` inputs, after so many were `made`."""
-    if count == 0:
-        return step.pending[:0]
     for turn in range(made, made + count):
         urgency = _urgency(step)
         design = _design(step, urgency, inside=turn % _INSIDE == 0)
@@ -50,9 +48,8 @@ def _design(step: Step, urgency: Tensor, inside: bool) -> Tensor:
     """A gap counts less where the outputs are far beyond their limits."""
     posterior, space, points = step.posterior, step.posterior.space, step.posterior.points
     if inside and (members := posterior.value(points.box_designs) <= 0).sum() > 1:
-        cloud = points.box_designs[
-            residual_resample(points.box_weights * members, _CLOUD, step.stream)
-        ]
+        drawn = residual_resample(points.box_weights * members, _CLOUD, step.stream)
+        cloud = points.box_designs[drawn]
     else:
         cloud = space.from_unit(allowed_start(posterior, _CLOUD, step.stream)[0])
     weights = 1 / (1 + (posterior.value(cloud).clamp_min(0) / posterior.scale).square())
@@ -69,10 +66,8 @@ def _node(step: Step, urgency: Tensor) -> Tensor:
         # The far end of a heavy tail can carry much of a mean.
         far = uncertainty.nodes(_FAR, urgency.device)
         ends = torch.cat([far.values.argmin(0), far.values.argmax(0)])
-        values, weights = (
-            torch.cat([values, far.values[ends]]),
-            torch.cat([weights, far.weights[ends]]),
-        )
+        values = torch.cat([values, far.values[ends]])
+        weights = torch.cat([weights, far.weights[ends]])
     elif uncertainty.alpha > 0:
         weights = weights.clamp(max=_MATTERS * uncertainty.alpha / len(nodes))
     # A call tells the design as made, and not which errors made it.

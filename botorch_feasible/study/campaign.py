@@ -89,7 +89,7 @@ class Campaign:
         self._bar.update()
 
     def _verdict(self, tolerance: float) -> str | None:
-        return self._learner.verdict(self._ledger.state, tolerance)
+        return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
 
     def _fruitless_calls(self) -> int:
         """The calls of this run, as long as no call of the study has succeeded."""

@@ -66,7 +66,7 @@ class Fitting:
         if isinstance(self.surrogate, Surrogate):
             cast(ProcessModel, model).calibrate(factors, data.has_known_noise)
         # If a whole initial design crashed, the simulator was broken, not the designs.
-        ran = calls[calls.crashed | ~calls.Y.isnan().all(-1)]
+        ran = calls[calls.crashed | calls.answered]
         first = int(ran.crashed.int().argmin())
         ran = ran[first * (first >= self.n_initial) :]
         starts = model.starts if isinstance(model, ProcessModel) else start.fits

@@ -7,7 +7,7 @@ its course, and neither does reopening it.
 import copy
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ from botorch_feasible.models.surrogate import working_space
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Observations, Problem
-from botorch_feasible.strategies import LookAhead, Step, Strategy
+from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
@@ -104,14 +104,15 @@ class Learner:
         memory = copy.deepcopy(state.memory)
         step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
         again = audits = pending[:0]
-        # With no stop to judge, a strategy that has not read the model costs no fit.
-        if (tolerance > 0 or state.checks) and (standing := self._standing(state, tolerance)):
-            again = retests(self._fitted(state), calls, pending, self.problem)[:q]
-            count = standing.audits(q - len(again), len(pending), state.auditing)
-            audits = audit_inputs(
-                step.adding(again), int(calls.audit.sum()) + state.auditing, count
-            )
+        # With no stop to judge, the baseline needs neither a fit nor an audit.
+        judged = tolerance > 0 or not isinstance(self.strategy, SpaceFilling)
+        if judged and (standing := self._standing(state, tolerance)):
             fit()
+            again = retests(used[0], calls, pending, self.problem)[:q]
+            count = standing.audits(q - len(again), len(pending), state.auditing)
+            if count and not self.strategy.unfinished(step):
+                made = int(calls.audit.sum()) + state.auditing
+                audits = audit_inputs(step.adding(again), made, count)
         inputs = torch.cat([again, audits])
         if len(inputs) < q:
             chosen = self.strategy.ask(step.adding(inputs), q - len(inputs)).detach()
@@ -176,7 +177,7 @@ class Learner:
     @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged" or "empty"; else None."""
-        if tolerance == 0 or (standing := self._standing(state, tolerance)) is None:
+        if (standing := self._standing(state, tolerance)) is None:
             return None
         fitted, calls = self._fitted(state), self._screened(state).calls
         reason = standing.stop_reason(fitted.data, fitted.assessment)
@@ -185,8 +186,10 @@ class Learner:
     def _standing(self, state: State, tolerance: float) -> Standing | None:
         if (check := self.check(state)) is None:
             return None
-        calls, posterior = self._screened(state).calls, self._fitted(state).assessment.coarse
-        return Standing([*state.checks, check], calls, posterior, tolerance)
+        calls, fitted = self._screened(state).calls, self._fitted(state)
+        # A prediction is of what the model sees, which a strategy may have made of several calls.
+        calls = replace(calls, Y=calls.Y.index_copy(0, fitted.data.number, fitted.data.Y))
+        return Standing([*state.checks, check], calls, fitted.assessment.coarse, tolerance)
 
     @no_autograd
     def _screened(self, state: State) -> _Cache:

@@ -70,17 +70,15 @@ class Standing:
             start = _since(checks, lambda check: check.error < _SCATTER * tolerance)
             last = [check.error for check in checks if check.calls >= len(calls) - _CONFIRMING]
             self.claim = "converged" if fmean(last) < tolerance else None
-        errors = ((calls.Y - calls.predicted) * calls.predicted_variance.rsqrt())[:, self._outputs]
-        foreseen = (errors.abs() <= _PLAUSIBLE).all(-1)
+        foreseen = (calls.scores[:, self._outputs].abs() <= _PLAUSIBLE).all(-1)
         # A crash confirms nothing, and is a surprise unless crashes have a pattern.
         audits = calls.audit & ~(calls.crashed & (posterior.crashes is not None))
         passed = int(foreseen[start:][audits[start:]].flip(0).cumprod(0).sum())
-        ran = ~calls.Y.isnan().all(-1)
-        self.unconfirmed = max(
-            0, span - int((~calls.audit | (self.claim == "empty"))[start:].sum())
-        )
-        spread = int((ran & ((calls.audit & foreseen) | calls.predicted.isnan().all(-1))).sum())
-        spread += (int(ran.sum()) - spread) // _CHOSEN_PER_SPREAD
+        confirming = (~calls.audit | (self.claim == "empty"))[start:]
+        self.unconfirmed = max(0, span - int(confirming.sum()))
+        unchosen = calls.answered & calls.predicted.isnan().all(-1)
+        spread = int((unchosen | (calls.audit & foreseen)).sum())
+        spread += (int(calls.answered.sum()) - spread) // _CHOSEN_PER_SPREAD
         self.owed = max(0, _AUDITS - passed, _SPREAD - spread)
 
     def audits(self, q: int, pending: int, auditing: int) -> int:

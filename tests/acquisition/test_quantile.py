@@ -171,7 +171,7 @@ def test_finite_on_training_points_repeats_and_far_from_the_threshold(criterion,
 
 @pytest.mark.parametrize("threshold", [0.9, 20.0])
 def test_one_scenario_gives_the_closed_form_even_in_the_tail(threshold):
-    problem = QuantileSet({"x": (0, 1)}, Scenarios([[0.4]]), below(threshold), 0.1)
+    problem = QuantileSet({"x": (0, 1)}, Scenarios([[0.4]]), below(threshold), 0)
     joint, points = problem.joint(), torch.cat([POINTS, torch.full_like(POINTS, 0.4)], -1)
     value = qLogMEEM(model_of(), problem, POINTS)(BATCH[:2])
     assert value.item() == pytest.approx(qLogMEEM(model_of(), joint, points)(BATCH[:2]).item())

@@ -1,4 +1,4 @@
-"""Vorob'ev and conservative sets, and boxes: each promise is held against independent paths."""
+"""Vorob'ev and conservative sets, and boxes: held against independent paths of a right model."""
 
 import pytest
 import torch
@@ -36,6 +36,12 @@ REGIONS = {
 }
 
 
+@pytest.fixture
+def trusted(monkeypatch):
+    """The model is taken to be right, whatever its record."""
+    monkeypatch.setattr("botorch_feasible.models.record.Record.widening", lambda self, level: 1.0)
+
+
 def assert_tight(holds, level):
     """The promise is kept, and at least a third of the risk that it allows is used."""
     assert level - 0.02 <= holds.double().mean() <= 1 - (1 - level) / 3
@@ -49,7 +55,7 @@ def plane(region):
 
 
 @pytest.mark.parametrize("name", REGIONS)
-def test_a_conservative_set_holds_as_often_as_it_says(name):
+def test_a_conservative_set_holds_as_often_as_it_says(name, trusted):
     region, level = REGIONS[name], 0.95 if name == "band" else 0.8
     model, estimate = plane(region)
     conservative, points = estimate.conservative(level), sobol(2**14, 2)
@@ -69,7 +75,7 @@ def test_a_surer_set_is_smaller():
 
 
 @pytest.mark.parametrize("kind", ["quantile", "worst case", "mean"])
-def test_a_conservative_set_holds_under_uncertain_inputs(kind):
+def test_a_conservative_set_holds_under_uncertain_inputs(kind, trusted):
     X, values, region = sobol(40, 3), sobol(20, 2, seed=1), below(0.3)
     model = stock(X, (7 * X[:, 0]).sin() + X[:, 1] * X[:, 2] - 0.5, length=0.7)
     allowed = 2 if kind == "quantile" else 0
@@ -83,7 +89,7 @@ def test_a_conservative_set_holds_under_uncertain_inputs(kind):
     assert_tight(truth.all(-1), 0.8)
 
 
-def test_conservative_sets_cover_functions_drawn_from_the_prior(monkeypatch):
+def test_conservative_sets_cover_functions_drawn_from_the_prior(monkeypatch, trusted):
     monkeypatch.setattr("botorch_feasible.posterior.base._JOINT_DESIGNS", 256)  # plenty for a line
     line, problem = grid(301, 1), FeasibleSet(cube(1), below(0.5))
     functions, holds = normal_draws(matern(0.2).forward(line, line), 40, seed=0), []

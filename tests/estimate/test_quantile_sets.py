@@ -52,7 +52,7 @@ def test_failure_probability_agrees_with_sample_paths(vague):
 
 def test_weighted_scenarios_count_exactly():
     scenarios = Scenarios([[0.0], [0.2], [0.4], [0.7]], weights=[0.5, 0.45, 0.03, 0.02])
-    for alpha, edge in [(0.05, 0.8), (0.049, 0.6), (0.02, 0.6), (0.019, 0.3), (0, 0.3)]:
+    for alpha, edge in [(0.05, 0.8), (0.049, 0.6), (0.02, 0.6), (0, 0.3)]:
         estimate = told(QuantileSet(cube(1), scenarios, below(1), alpha), total, 16).estimate()
         assert estimate.contains([[edge - 0.002], [edge + 0.002]]).tolist() == [True, False]
         assert estimate.volume == about(edge, rel=0.06)

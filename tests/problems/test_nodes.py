@@ -74,7 +74,7 @@ def test_means_of_scipy_and_torch_laws(law, mean, others):
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=40).filter(any))
 def test_a_short_list_is_its_own_nodes(weights):
-    nodes = nodes_of(Scenarios(np.arange(len(weights)), weights), 0.05, 64)
+    nodes = nodes_of(Scenarios(np.arange(len(weights)), weights), 0, 64)
     shares = (
         torch.zeros(len(weights)).double().index_add(0, nodes.values[:, 0].long(), nodes.weights)
     )

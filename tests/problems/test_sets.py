@@ -133,7 +133,7 @@ def test_both_forms_of_bounds_give_the_same_box():
 
 def test_a_problem_cannot_be_changed():
     bounds, values = torch.tensor([[0.0], [1.0]], dtype=torch.float64), torch.ones(3, 1).double()
-    problem = pose(bounds=bounds, uncertain=Scenarios(values))
+    problem = pose(bounds=bounds, uncertain=Scenarios(values), alpha=0)
     before = problem.input_bounds
     for tensor in (bounds, values, problem.bounds, problem.input_bounds, problem.source.values):
         tensor.add_(5)
@@ -150,7 +150,7 @@ def test_a_problem_cannot_be_changed():
     ids=lambda uncertain: type(uncertain).__name__,
 )
 def test_a_problem_can_be_pickled(uncertain):
-    problem = pose(uncertain=uncertain)
+    problem = pose(uncertain=uncertain, alpha=0.5)
     copy = pickle.loads(pickle.dumps(problem))
     assert repr(copy) == repr(problem)
     assert torch.equal(copy.input_bounds, problem.input_bounds)
@@ -176,7 +176,7 @@ def test_the_joint_problem_keeps_scales_and_the_constraint():
 
 
 def test_only_listed_scenarios_and_whole_counts_are_proposed():
-    listed = pose(uncertain=Scenarios([[0, 0], [1, 1000], [0.4, 400]], weights=[1, 1, 0]))
+    listed = pose(uncertain=Scenarios([[0, 0], [1, 1000], [0.4, 400]], weights=[1, 1, 0]), alpha=0)
     assert listed.decode([[1, 20, 0.1, 550], [1, 20, 0.9, 450]])[:, 2].tolist() == [0, 1]
     counts = pose(uncertain={"n": stats.binom(5, 0.5)})
     assert counts.decode([[1, 20, n] for n in (-3, 1.4, 1.6, 9)])[:, 2].tolist() == [0, 1, 2, 5]

@@ -98,6 +98,12 @@ def test_an_output_that_ignores_the_curve_needs_few_of_them():
     assert study.X[:, 0].unique(return_counts=True)[1].tolist() == [4] * 5
 
 
+def test_an_audit_is_judged_by_its_mean_so_that_a_run_can_stop():
+    study = study_of(n_initial=3)
+    study.run(lambda x, curve: x[0] + 0.05 * curve.mean(), 200, batch_size=8, progress=False)
+    assert study.stop_reason == "converged"
+
+
 def test_rows_told_rounded_stay_one_design():
     study = study_of(n_initial=3)
     for _ in range(4):

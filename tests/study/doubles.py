@@ -40,7 +40,7 @@ class RandomLearner:
     def settings(self):
         return {"model": "none", "set": "any"}
 
-    def propose(self, state, q, judged=False):
+    def propose(self, state, q, tolerance):
         proposed = state.memory.get("proposed", 0)
         low, high = self.problem.input_bounds
         unit = np.random.default_rng([self.seed, proposed]).random((q, len(low)))

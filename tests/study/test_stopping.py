@@ -9,22 +9,34 @@ import torch
 
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.problems import Observations
-from botorch_feasible.study.stopping import Check, stop_reason
+from botorch_feasible.study.stopping import Check, Standing
 
 
-def verdict(
-    errors, *, calls=40, every=1, volume=0.2, evidence=0.0, final=0.01, misses=(), flat=False
-):
-    """On two inputs, after checks with these errors, and results that missed by so much."""
+def standing(errors, *, calls=40, brought=20, every=1, volume=0.2, evidence=0.0, **options):
+    """On two inputs: checks with these errors and `misses`, and then `audits` that missed so."""
+    misses, audits = options.get("misses", []), options.get("audits", [0, 0])
     X = Stream(CPU, 0).sobol(calls, 2)
-    data = Observations.of(X, X[:, 0] * (not flat))
-    predicted = data.Y.clone()
-    predicted[calls - len(misses) :, 0] += torch.tensor(misses, dtype=torch.float64)
-    data = replace(data, predicted=predicted, predicted_variance=torch.ones_like(predicted))
-    counts = range(calls - every * (len(errors) - 1), calls + 1, every)
+    data = Observations.of(X, X[:, 0] * (not options.get("flat")))
+    offsets = torch.tensor([*misses, *audits], dtype=torch.float64)
+    predicted, Y, last = data.Y.clone(), data.Y.clone(), calls - len(audits)
+    predicted[:brought] = math.nan
+    Y[calls - len(offsets) :, 0] += offsets
+    flags = {"crashed": Y[:, 0].isnan(), "audit": data.number >= last}
+    data = replace(data, Y=Y, predicted=predicted, predicted_variance=torch.ones_like(Y), **flags)
+    counts = [
+        *range(last - every * (len(errors) - 1), last + 1, every),
+        *range(last + 1, calls + 1),
+    ]
+    errors = [*errors, *errors[-1:] * len(audits)]
     checks = [Check(n, volume, error, evidence) for n, error in zip(counts, errors, strict=True)]
-    parts = {"coarse": SimpleNamespace(outputs=[0]), "sample": SimpleNamespace(volume=volume)}
-    return stop_reason(checks, data, SimpleNamespace(expected_error=final, **parts), 0.02)
+    posterior = SimpleNamespace(outputs=[0], crashes=options.get("pattern"))
+    return Standing(checks, data, posterior, 0.02), data
+
+
+def verdict(errors, final=0.01, **options):
+    state, data = standing(errors, **options)
+    sample = SimpleNamespace(volume=options.get("volume", 0.2))
+    return state.stop_reason(data, SimpleNamespace(expected_error=final, sample=sample))
 
 
 @pytest.mark.parametrize(
@@ -32,8 +44,9 @@ def verdict(
     [
         ([0.5, *[0.01] * 5], {}, "converged"),
         ([0.01] * 4, {}, None),
-        ([0.03, *[0.01] * 4], {}, None),
-        ([0.01, 0.01, 0.03, 0.01, 0.01], {}, None),
+        ([0.05, *[0.01] * 4], {}, None),
+        ([0.01, 0.01, 0.03, 0.01, 0.01], {}, "converged"),
+        ([0.01, 0.01, 0.039, 0.039, 0.015], {}, None),
         ([0.5, 0.01, 0.01], {"every": 8}, "converged"),
         ([0.5, 0.01], {"every": 8}, None),
         ([0.01] * 5, {"final": 0.03}, None),
@@ -57,6 +70,34 @@ def test_after_a_poor_prediction_the_error_must_be_smaller(misses, final, reason
     assert verdict([0.001] * 5, misses=misses, final=final) == reason
 
 
+@pytest.mark.parametrize(
+    ("audits", "options", "reason"),
+    [
+        ([], {}, None),
+        ([0], {}, None),
+        ([0, 4, 0], {}, None),
+        ([4, 0, 0], {}, "converged"),
+        ([0, math.nan], {"pattern": True}, None),
+        ([0, math.nan, 0], {}, None),
+        ([0, math.nan, 0], {"pattern": True}, "converged"),
+        ([0] * 8, {"brought": 8}, None),
+        ([0] * 10, {"brought": 8}, "converged"),
+        ([4] * 8 + [0] * 2, {"brought": 8}, None),
+    ],
+)
+def test_enough_audits_must_bear_the_model_out(audits, options, reason):
+    assert verdict([0.001] * 5, audits=audits, **options) == reason
+
+
+@pytest.mark.parametrize(
+    ("checks", "q", "pending", "auditing", "due"),
+    [(5, 8, 0, 0, 2), (5, 1, 2, 2, 0), (1, 5, 0, 0, 1), (1, 1, 3, 0, 0), (1, 1, 4, 0, 1)],
+)
+def test_audits_follow_the_calls_that_confirm(checks, q, pending, auditing, due):
+    state = standing([0.01] * checks, calls=25, audits=[])[0]
+    assert state.audits(q, pending, auditing) == due
+
+
 @pytest.mark.parametrize(("calls", "reason"), [(29, None), (30, "converged")])
 def test_a_set_that_fills_the_box_waits_for_more_calls(calls, reason):
     assert verdict([0.0] * 5, calls=calls, volume=1.0) == reason
@@ -65,9 +106,10 @@ def test_a_set_that_fills_the_box_waits_for_more_calls(calls, reason):
 @pytest.mark.parametrize(
     ("checks", "options", "reason"),
     [
-        (10, {}, "empty"),
-        (9, {}, None),
-        (10, {"calls": 29}, None),
+        (8, {}, "empty"),
+        (7, {}, None),
+        (10, {"audits": []}, None),
+        (10, {"calls": 29, "brought": 19}, None),
         (10, {"evidence": 11.0}, None),
         (10, {"misses": [4]}, None),
         (10, {"flat": True}, None),
