@@ -19,6 +19,8 @@ BLUR = 1e-7
 _SWEEPS, _DAMPING, _SETTLED = 20, 0.7, 0.05
 # A site removes at least this share of its cavity's variance, which keeps that one's digits.
 _LEAST = 1e-6
+# One that should remove less than this share should not move the mean either.
+_IDLE = 1e-3
 # Narrower than this, in standard deviations, an interval holds a uniform law.
 _NARROW = 1e-2
 
@@ -65,7 +67,9 @@ def propagate(
         if log_odds is not None:
             true, chance = (chance - log_odds).sigmoid(), chance.logaddexp(log_odds)
             shift, share = true * shift, (true * (share - (1 - true) * shift**2)).clamp_min(_LEAST)
-        if sweep == _SWEEPS or not ((chance - before).abs().where(inexact, 0.0) > _SETTLED).any():
+        # An interval that is surely met has the chance 1, even while its site still drags.
+        drags = (share < _IDLE) & ((values - mean).square() > noise + spread)
+        if sweep == _SWEEPS or not (inexact & (drags | ((chance - before).abs() > _SETTLED))).any():
             break
         before = chance
         wanted = sd.square() / share - spread

@@ -11,6 +11,7 @@ from botorch_feasible import FeasibleSet, MeanSet, QuantileSet, Study, above, be
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBichonSUR
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.strategies import LookAhead, Pointwise
+from tests.estimate.known import cube, sobol
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 BOWL = FeasibleSet(SQUARE, below(0.12))
@@ -265,3 +266,15 @@ def test_equal_results_promise_nothing():
     for promise in (estimate.box, estimate.safest):
         with pytest.raises(ValueError, match="known to be in the set"):
             promise()
+
+
+def test_results_on_a_plateau_do_not_drag_the_model_towards_it():
+    def damage(X):
+        return 50 * (0.02 - (X - torch.tensor([0.7, 0.3])).square().sum(-1)).clamp_min(0)
+
+    study = Study(FeasibleSet(cube(2), below(0.1)), seed=0)
+    X = torch.cat([sobol(24, 2), torch.tensor([0.6, 0.2]) + 0.2 * sobol(12, 2, seed=1)])
+    study.tell(X, damage(X))
+    points = sobol(4096, 2)
+    assert study.model.calibration < 10
+    assert (study.estimate().contains(points) != (damage(points) <= 0.1)).sum() < 10
