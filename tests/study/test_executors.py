@@ -63,9 +63,9 @@ def processes():
 def test_exactly_batch_size_calls_are_in_flight(monkeypatch):
     propose, loads = RandomLearner.propose, []
 
-    def counting(self, data, q, judged):
+    def counting(self, data, q, tolerance):
         loads.append(len(data.pending) + q)
-        return propose(self, data, q)
+        return propose(self, data, q, tolerance)
 
     monkeypatch.setattr(RandomLearner, "propose", counting)
     together = threading.Barrier(3, timeout=PATIENCE)
