@@ -122,9 +122,13 @@ class Assessment(Estimator):
             records.append(list(map(Record, own)))
         return records
 
-    def caution(self, level: float | None) -> Tensor:
-        """Each process's `Record.widening`, by the worse of its records."""
-        factors = [max((r.widening(level) for r in own), default=1.0) for own in self._records]
+    def caution(self, level: float | None, places: int = 1) -> Tensor:
+        """Each process's `Record.widening`, by the worse of its records.
+
+        That is for a promise at `level` which may fail at any of so many independent `places`.
+        """
+        tail = None if level is None else (1 - level) / places
+        factors = [max((r.widening(tail) for r in own), default=1.0) for own in self._records]
         if self.coarse.crashes is not None and level is not None:
             factors[-1] = _CRASH_DOUBT
         return self.coarse.kriging.spread.new_tensor(factors)

@@ -24,6 +24,9 @@ from botorch_feasible.sampling.subset import subset_simulation
 
 Shape = TypeVar("Shape")
 
+# A promise about a set fails at any of about so many independent places: along an input,
+# and in all.
+_PLACES_PER_INPUT, _PLACES = 7, 50
 # Joint paths: a width is then good to about 0.05 at level 0.95.
 _PATHS = 2048
 # A quantile of the paths is read where at least so many lie beyond it, and extrapolated further.
@@ -43,11 +46,15 @@ _PARTICLES, _MOVES, _PRECISION = 512, 4, 0.03
 
 
 class SimultaneousBand:
-    """The inner sets for promises at `level`. Designs are `N x d`, in the user's units."""
+    """The inner sets for promises at `level`, about a set or a `lone` design.
 
-    def __init__(self, assessment: Assessment, level: float) -> None:
+    Designs are `N x d`, in the user's units.
+    """
+
+    def __init__(self, assessment: Assessment, level: float, lone: bool = False) -> None:
         self.assessment, self.level = assessment, level
-        self.posterior = assessment.posterior.widened(assessment.caution(level))
+        places = 1 if lone else min(_PLACES_PER_INPUT**assessment.coarse.space.dim, _PLACES)
+        self.posterior = assessment.posterior.widened(assessment.caution(level, places))
         self.depth = self.posterior.depth
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:

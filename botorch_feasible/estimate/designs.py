@@ -53,9 +53,9 @@ def nearest(assessment: Assessment) -> Nearest:
     return Nearest(design[0].cpu(), posterior.problem.output_names[output], limit, miss)
 
 
-def safest(band: SimultaneousBand) -> Tensor:
+def safest(assessment: Assessment, level: float) -> Tensor:
     """The design of least upper confidence bound, among those in the set at the level."""
-    assessment, least = band.assessment, lone_width(band.level)
+    band, least = SimultaneousBand(assessment, level, lone=True), lone_width(level)
     points = assessment.sample.points[band.depths.argsort(descending=True)[: 4 * _STARTERS]]
     for width in (least + 1, least) if len(points) else ():
         score = on_cube(band.posterior, partial(_clear_bound, band, width))
@@ -64,11 +64,14 @@ def safest(band: SimultaneousBand) -> Tensor:
     _refuse(band, "No design is")
 
 
-def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
-    """The design with the least objective, among those that are in the set at the level."""
-    assessment, space = band.assessment, band.posterior.space
+def cheapest(assessment: Assessment, level: float, objective: Objective) -> Tensor:
+    """The design with the least objective, among those that are in the set at the level.
+
+    The search finds wherever the model is too hopeful, so it needs the caution of a whole set.
+    """
+    band, space = SimultaneousBand(assessment, level), assessment.coarse.space
     for retreat in _RETREATS:
-        width = lone_width(band.level) + retreat
+        width = lone_width(level) + retreat
         if len(members := band.members(width).points) == 0:
             break
         bound = on_cube(band.posterior, partial(_clear_bound, band, width))
@@ -83,7 +86,7 @@ def cheapest(band: SimultaneousBand, objective: Objective) -> Tensor:
         if (design := _first_likely(band, designs[:1])) is not None:
             return design
     # The designs that qualify, if any do, are too few to choose among.
-    return safest(band)
+    return safest(assessment, level)
 
 
 def box(band: SimultaneousBand) -> Tensor:

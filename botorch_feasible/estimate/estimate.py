@@ -149,10 +149,10 @@ class Estimate(Immutable):
             ValueError: if no design is known to be in the set with that probability.
         """
         if objective is None:
-            return designs.safest(self._band(level))
+            return designs.safest(self._assessment, as_level(level))
         if not callable(objective):
             raise TypeError(f"objective must be a function of n x d designs, got {objective!r}.")
-        return designs.cheapest(self._band(level), objective)
+        return designs.cheapest(self._assessment, as_level(level), objective)
 
     @no_autograd
     def box(self, level: float = 0.95) -> Tensor:

@@ -15,8 +15,6 @@ from torch import Tensor
 # The laws that are weighed: degrees of freedom, and scales, whose logarithms are normal a priori.
 _FREEDOMS = np.array([2.0, 3.0, 5.0, 10.0])[:, None]
 _SCALES, _LOG_SD = np.geomspace(1e-2, 1e4, 97), 1.0
-# A promise about a set fails at any of about so many independent places.
-_PLACES = 50
 
 
 class Record:
@@ -28,15 +26,14 @@ class Record:
         evidence = stats.t.logpdf(record, _FREEDOMS, scale=_SCALES).sum(0)
         self._weights = special.softmax(evidence - (np.log(_SCALES) / _LOG_SD) ** 2 / 2)
 
-    def widening(self, level: float | None) -> float:
+    def widening(self, tail: float | None) -> float:
         """The factor, at least 1, by which a normal law errs as much as this one.
 
-        That is in the tail which breaks a promise at this level; with None, on average.
+        That is where so small a share of the errors lie beyond; with None, on average.
         """
-        if level is None:
+        if tail is None:
             sizes = 2 * stats.t.pdf(0, _FREEDOMS) * _FREEDOMS / (_FREEDOMS - 1) * _SCALES
             return max(1.0, float((self._weights * sizes).sum()) * math.sqrt(math.pi / 2))
-        tail = (1 - level) / _PLACES
 
         def excess(log_factor: float) -> float:
             beyond = special.stdtr(_FREEDOMS, special.ndtri(tail) * math.exp(log_factor) / _SCALES)

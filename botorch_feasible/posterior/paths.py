@@ -73,6 +73,8 @@ class Paths:
             violations = violations - violations.gather(1, pivot)
         index = torch.arange(len(weights), device=posterior.device).expand(len(designs), -1)
         position, multiplicity = (index + 1).double() / len(weights), torch.ones_like(violations)
+        violating = (violations > 0).double()
+        share = violating @ weights
         for size in (_SHORTLISTED, _DRAWN):
             if index.shape[1] <= size:
                 continue
@@ -82,12 +84,17 @@ class Paths:
                 sd = posterior.node_intervals(designs, index, 2.0).diff(dim=-1)[..., 0] / 4
             # The square root of the chance to change side, near enough.
             scores = (violations.gather(1, index) / sd.clamp_min(1e-300)).clamp(-40, 40)
-            importance = weights[index] * (-scores.square() / 4).exp() + 1e6 * (index == pivot)
+            importance = weights[index] * (-scores.square() / 4).exp()
+            # A small share moves with the few nodes next to it, long before the bulk gives way.
+            order = scores.abs().argsort(-1)
+            nearer = (weights[index] * multiplicity).gather(1, order).cumsum(-1)
+            reach = nearer.scatter(1, order, nearer) + share.minimum(1 - share).abs()[:, None]
+            importance = importance / reach.clamp_min(1e-300) + 1e6 * (index == pivot)
             kept, factor = thin(importance, size, position)
             index, position = index.gather(1, kept), position.gather(1, kept)
             multiplicity = torch.maximum(multiplicity.gather(1, kept), factor)
-        shares, violating = weights[index] * multiplicity, (violations > 0).double()
-        today = violating @ weights if about_pivot else posterior.violating_share(designs)
+        shares = weights[index] * multiplicity
+        today = share if about_pivot else posterior.violating_share(designs)
         settled = today - (shares * violating.gather(1, index)).sum(-1)
         if posterior.alpha == 0:
             # The worst node is among those kept, and decides alone.

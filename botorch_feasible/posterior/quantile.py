@@ -185,8 +185,9 @@ class QuantilePosterior(RankedPosterior, of=QuantileSet):
         return super().falls(designs, count, stream) * sizes
 
     def _quantile_and_sd(self, designs: Tensor) -> tuple[Tensor, Tensor]:
-        reach = min(_MOST_NEAR, max(1, int(_NEAR * self.alpha * len(self.nodes))))
+        reach = min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
         index, means = self.near_pivot(designs, reach)
-        ends = self.node_intervals(designs, index, 0.5)
-        sd = ends.diff(dim=-1).square().mean((1, 2)).clamp_min(1e-300).sqrt()
+        variances = self.node_intervals(designs, index, 0.5).diff(dim=-1)[..., 0].square()
+        weights = self.nodes.weights[index].clamp_min(1e-300)
+        sd = ((weights * variances).sum(-1) / weights.sum(-1)).clamp_min(1e-300).sqrt()
         return self.faces.violation(means[:, reach]), sd

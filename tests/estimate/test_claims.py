@@ -23,6 +23,7 @@ from botorch_feasible import (
 )
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.models.record import Record
+from botorch_feasible.posterior.paths import Paths
 from tests.estimate.known import about, bowl, cube, grid, sobol, stock, told
 
 
@@ -33,21 +34,23 @@ def scores(law, count=2000):
 def test_a_long_record_gives_its_own_law():
     law = stats.t(3, scale=2)
     record = Record(scores(law))
-    assert record.widening(0.95) == about(law.isf(1e-3) / stats.norm.isf(1e-3), rel=0.1)
+    assert record.widening(1e-3) == about(law.isf(1e-3) / stats.norm.isf(1e-3), rel=0.1)
     assert record.widening(None) == about(law.expect(abs) / stats.norm.expect(abs), rel=0.1)
 
 
 def test_a_short_record_costs_width_and_a_good_one_narrows_nothing():
-    short, long = (Record(scores(stats.norm(), n)).widening(0.95) for n in (4, 200))
+    short, long = (Record(scores(stats.norm(), n)).widening(1e-3) for n in (4, 200))
     assert short > 1.5 * long
-    assert Record(scores(stats.norm(0, 0.1), 20)).widening(0.95) == 1
+    assert Record(scores(stats.norm(0, 0.1), 20)).widening(1e-3) == 1
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-50, 50), max_size=30), st.floats(0.5, 0.999))
 def test_worse_errors_never_narrow_a_promise(errors, level):
     errors = torch.tensor(errors, dtype=torch.float64)
-    assert Record(3 * errors).widening(level) >= 0.99 * Record(errors).widening(level) >= 0.99
+    assert (
+        Record(3 * errors).widening(1 - level) >= 0.99 * Record(errors).widening(1 - level) >= 0.99
+    )
 
 
 def test_promises_hold_for_a_model_that_is_far_too_sure(monkeypatch):
@@ -60,7 +63,7 @@ def test_promises_hold_for_a_model_that_is_far_too_sure(monkeypatch):
     assert inside.double().mean() > 0.2
     assert rough(points[inside]).max() <= 0
     assert rough(Estimate(model, problem).safest(lambda x: -x[:, 0])[None]) <= 0
-    monkeypatch.setattr(Assessment, "caution", lambda self, level: torch.ones(1).double())
+    monkeypatch.setattr(Assessment, "caution", lambda *_: torch.ones(1).double())
     assert rough(points[Estimate(model, problem).conservative().contains(points)]).max() > 0
 
 
@@ -110,6 +113,23 @@ def test_an_interval_counts_the_error_of_its_nodes(alpha):
     assert ((risk.lower <= truth) & (truth <= risk.upper)).all()
     assert risk.upper[0] < 1.3 * risk.lower[0]
     assert risk.lower[-1] == 0
+
+
+def test_an_interval_of_a_rare_failure_counts_the_error_of_the_model():
+    problem = QuantileSet({"x": (2, 5)}, {"s": stats.norm(), "t": stats.norm()}, below(0), 1e-3)
+    X = torch.tensor([3.0, 10, 10]) * sobol(60, 3) + torch.tensor([2.0, -5, -5])
+    model = stock(X, X[:, 1] - X[:, 0], length=1.0)
+    estimate, design = Estimate(model, problem), torch.tensor([[3.3]], dtype=torch.float64)
+    posterior = estimate._assessment.posterior
+    nodes = problem.uncertainty.nodes(2048, design.device)
+    inputs = torch.cat([design.expand(len(nodes), 1), nodes.values], dim=-1)
+    normals = torch.randn(len(nodes), 2000, generator=torch.Generator().manual_seed(0)).double()
+    with torch.no_grad():
+        paths = posterior.kriging.draw(inputs[None], [normals])[0, ..., 0]
+        shares = nodes.weights @ (paths + posterior.kriging.mean(inputs) > 0).double()
+        drawn = Paths(posterior.measuring()).violating_shares(design)[0]
+    ends = shares.new_tensor([0.05, 0.95])
+    assert drawn.quantile(ends).tolist() == pytest.approx(shares.quantile(ends).tolist(), rel=0.25)
 
 
 def test_a_list_cannot_resolve_less_than_its_least_weight():
