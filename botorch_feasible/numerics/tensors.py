@@ -10,6 +10,8 @@ import torch
 from scipy.stats import qmc
 from torch import Tensor
 
+from botorch_feasible.numerics.arrays import as_array
+
 CPU = torch.device("cpu")
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,15 +41,7 @@ def as_float64(value: Any, name: str, device: torch.device | None = None) -> Ten
     """
     if isinstance(value, Tensor) and not value.is_complex():
         return value.to(dtype=torch.float64, device=device, copy=value.is_inference())
-    try:
-        array = value if type(value) is np.ndarray else np.ma.asarray(value)
-        if value is None or array.dtype.kind not in "biufO":
-            raise TypeError(f"got {type(value).__name__} of {array.dtype.name}")
-        array = np.ma.filled(array.astype(np.float64, order="C"), np.nan)
-    except (TypeError, ValueError, RuntimeError) as error:
-        kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"{name} must be real numbers, in rows of equal length: {error}") from None
-    return torch.as_tensor(array, device=device or CPU)
+    return torch.as_tensor(as_array(value, name), device=device or CPU)
 
 
 def as_points(value: Any, name: str, width: int, device: torch.device | None = None) -> Tensor:

@@ -5,10 +5,12 @@ operating system's lock on a file beside the journal, which ends with the proces
 """
 
 import json
+import logging
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +41,9 @@ class Journal:
         if self.path.is_dir():
             raise ValueError(f"path must be the name of a file, but {self.path} is a folder.")
         self._names = {"inputs": list(problem.row_names), "outputs": list(problem.output_names)}
-        self._stamp: tuple[int, int] | None = None
+        self._stamp: tuple[int, ...] | None = None
         self._length = 0  # records read or written
-        self._cut: int | None = None  # where an unfinished line starts
+        self._torn: int | None = None  # where an unfinished line starts
         self.seed: int | None = None  # the header's; None while there is no header
 
     @contextmanager
@@ -53,7 +55,8 @@ class Journal:
         except Timeout:
             raise RuntimeError(
                 f"The journal {self.path} is locked: another study is running on it. "
-                "It can be read meanwhile, but not written."
+                "It can be read meanwhile, but not written. If none is running, the file system "
+                f"lacks locks and a killed one has left {self.path}.lock: delete that file."
             ) from None
         with held:
             yield
@@ -63,19 +66,20 @@ class Journal:
         """Whether the file differs from what this object last read or wrote."""
         return self._stamp != self._current_stamp()
 
-    def replay(self, apply: Callable[[Record], None]) -> None:
-        """Check the header and pass each whole line to `apply`, that one as settings."""
+    def replay(self, apply: Callable[[Record], None]) -> list[Record]:
+        """Pass each whole line to `apply`, the header as settings; and give those that are new."""
         stamp = self._current_stamp()
-        lines = self.path.read_bytes().rstrip().splitlines(keepends=True) if stamp else []
-        seed, cut = None, None
-        if lines and _is_cut_short(lines[-1], first=len(lines) == 1):
+        lines = self.path.read_bytes().splitlines(keepends=True) if stamp else []
+        seed, torn, records = None, None, []
+        if lines and _is_torn(lines[-1], first=not b"".join(lines[:-1]).strip()):
             lines.pop()
-            cut = sum(map(len, lines))
+            torn = sum(map(len, lines))
         numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
         if len(numbered) < self._length:
             raise RuntimeError(
-                f"The journal {self.path} has lost lines that this study holds: it was deleted "
-                "or replaced. To keep them, tell study.X and study.Y to a study with a new path."
+                f"The journal {self.path} has lost lines that this study holds: it was moved, "
+                "deleted or replaced. Put it back, or tell study.X and study.Y to a study with a "
+                "new path."
             )
         for number, line in numbered:
             try:
@@ -85,44 +89,60 @@ class Journal:
                 if isinstance(record, dict) and record.get("event") == "settings":
                     _check_version(record["version"])
                 apply(record)
+                records.append(record)
             except (ValueError, TypeError, KeyError, OverflowError) as error:
                 raise ValueError(
                     f"Cannot resume from {self.path}, line {number}: {_describe(error)}. "
                     "The file was left as it is."
                 ) from None
-        self.seed, self._cut, self._stamp, self._length = seed, cut, stamp, len(numbered)
+        if torn is not None and torn != self._torn:
+            message = (
+                "The last line of %s is unfinished, and does not count. A write moves it to %s."
+            )
+            logging.getLogger(__name__).warning(message, self.path, f"{self.path.name}.torn")
+        new, self._length = records[self._length :], len(records)
+        self.seed, self._torn, self._stamp = seed, torn, stamp
+        return new
 
     def start(self, seed: int, settings: Record) -> None:
         """Write the header of a new journal."""
         self.path.touch()
-        self._cut = 0
         self.append([{"format": FORMAT, **settings, **self._names, "seed": seed}])
         self.seed = seed
+        self._sync_folder()
 
     def append(self, records: Sequence[Record]) -> list[Record]:
         """Write lines through to the disk, and give them as read back. The caller has the lock."""
         lines = [json.dumps(record) + "\n" for record in records]
-        text = "".join(lines).encode()
-        with self.path.open("r+b") as file:
-            if self._cut is not None:
-                file.truncate(self._cut)
-            # Should this write fail half way, the next one starts here again.
-            self._cut = file.seek(0, os.SEEK_END)
-            file.seek(max(self._cut - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                text = b"\n" + text
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        self._cut, self._stamp = None, self._current_stamp()
+        if self._torn is not None:
+            self._set_aside(self._torn)
+        _append(self.path, "".join(lines).encode())
+        self._stamp = self._current_stamp()
         self._length += len(records)
         return [json.loads(line) for line in lines]
 
-    def _current_stamp(self) -> tuple[int, int] | None:
-        if not self.path.exists():
-            return None
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+    def _set_aside(self, start: int) -> None:
+        (aside := Path(f"{self.path}.torn")).touch()
+        _append(aside, self.path.read_bytes()[start:] + b"\n")
+        self._sync_folder()
+        os.truncate(self.path, start)
+        self._torn = None
+
+    def _sync_folder(self) -> None:
+        """Without this, a power cut can lose a new file whole. Not every system allows it."""
+        with suppress(OSError):
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def _current_stamp(self) -> tuple[int, ...] | None:
+        # NFS answers `stat` from a cache, and asks its server when a file is opened.
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
 
     def _check_header(self, header: Any) -> int:
         """The seed, if this is the header of a journal of the same inputs and outputs."""
@@ -152,16 +172,31 @@ def _check_version(version: Any) -> None:
         )
 
 
-def _is_cut_short(line: bytes, first: bool) -> bool:
-    """Whether a file's last line is what a crash leaves of a record."""
+def _append(path: Path, text: bytes) -> None:
+    """Adds it on a line of its own, to a file that exists: all of it or, if possible, none."""
+    with path.open("r+b", buffering=0) as file:
+        end = file.seek(0, os.SEEK_END)
+        file.seek(max(end - 1, 0))
+        text = text if file.read(1) in (b"", b"\n") else b"\n" + text
+        try:
+            while text:
+                text = text[file.write(text) :]
+            os.fsync(file.fileno())
+        except OSError:
+            with suppress(OSError):
+                file.truncate(end)
+            raise
+
+
+def _is_torn(line: bytes, first: bool) -> bool:
+    """Whether a file's last line is what a crash leaves of a record: an object that stays open."""
+    line = line.rstrip(b"\0")  # blocks that were never written
+    if line.endswith((b"\n", b"\r")):
+        return False
     if first and not (line.startswith(_OPENING) or _OPENING.startswith(line)):
-        return False  # some other file, which must not be overwritten
-    try:
-        json.loads(line)
-    except ValueError:
-        # A line that closes every brace was written whole, and damaged later.
-        return not line.endswith(b"}") or line.count(b"{") > line.count(b"}")
-    return False
+        return False  # some other file, which must not be changed
+    bare = re.sub(rb'"(\\.|[^"\\])*("|\\?$)', b"", line)
+    return not line or (line.startswith(b"{") and bare.count(b"{") > bare.count(b"}"))
 
 
 def _describe(error: Exception) -> str:

@@ -139,6 +139,10 @@ class Learner:
             rest["scales"] = scales
         return [{"prediction": {"mean": m, "variance": v, **rest}} for m, v in moments]
 
+    def crashed(self, state: State) -> Tensor:
+        """Which calls failed, or returned an error code."""
+        return self._screened(state).calls.crashed.cpu()
+
     def suspects(self, state: State) -> list[int]:
         has_results = self._screened(state).calls.measured(self.problem.feasible.limited)
         return list(self._fitted(state).suspects) if has_results else []

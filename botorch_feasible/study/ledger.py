@@ -1,231 +1,218 @@
-"""The ledger: what was asked and what was told.
+"""The ledger, which keeps a study's book and its journal in step.
 
 Every change is a record that goes to the journal first and is applied second. Resuming applies the
-same records again, so a resumed study is the study that stopped.
+same records again, so a resumed study is the study that stopped. A result is applied even if the
+journal refuses it, and goes there with the next write.
 """
 
+import json
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
-import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_count, no_autograd
-from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.problems import Problem
+from botorch_feasible.study.book import Book
 from botorch_feasible.study.interrupts import uninterrupted
-from botorch_feasible.study.journal import VERSION, Journal, Record, vector
-from botorch_feasible.study.notes import Notes, take_in_version_1
-from botorch_feasible.study.predictions import Prediction
+from botorch_feasible.study.journal import VERSION, Journal, Record
 from botorch_feasible.study.state import State
-from botorch_feasible.study.stopping import Check
-
-
-class _Asked(NamedTuple):
-    """A pending row, its model inputs, what was foreseen there, and whether it is an audit."""
-
-    row: Tensor
-    inputs: Tensor
-    prediction: Prediction | None
-    audit: bool
 
 
 class Ledger:
-    """Results and pending rows, as CPU tensors in the user's units. Arguments come checked.
+    """Arguments come checked, as CPU tensors in the user's units.
 
     Attributes:
         lock: held for each change, and by a caller that reads and then writes.
+        seed: for the header of a new journal.
     """
+
+    seed = 0
+    _holding = False  # the journal's lock
 
     def __init__(self, problem: Problem, journal: Journal | None, settings: dict[str, str]) -> None:
         self._problem, self._journal, self.lock = problem, journal, threading.RLock()
-        self._current = {"version": VERSION, **settings}
-        self._blank = problem.bounds.new_full((problem.n_outputs,), math.nan)
-        self._told: list[tuple[Tensor, ...]] = []
-        self._asked: list[_Asked] = []
-        self._observations: Observations | None = None
-        self._notes = Notes(settings)
-        self.failures: dict[int, str] = {}
-        self.retracted: set[int] = set()
-        self._audits: set[int] = set()
+        self._settings, self._current = settings, {"version": VERSION, **settings}
+        self._unwritten: list[Record] = []
+        self._refused: list[list[Record]] = []  # the tells that raised, and may be tried again
+        self.book = Book(problem, settings)
         if journal is None:
-            self._notes.written_under = self._current
+            self.book.notes.written_under = self._current
         else:
-            journal.replay(self._apply)
+            self._read(journal)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"lock": None}
+        return vars(self) | {"lock": None, "_holding": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, lock=threading.RLock())
 
     def __len__(self) -> int:
-        return len(self._told)
+        return len(self.book)
 
     @property
-    def rows(self) -> Tensor:
-        """As they were told."""
-        return self._table([told[0] for told in self._told], len(self._problem.row_names))
-
-    @property
-    def outputs(self) -> Tensor:
-        return self._table([told[2] for told in self._told], len(self._blank))
-
-    @property
-    def pending(self) -> Tensor:
-        return self._table([asked.row for asked in self._asked], len(self._problem.row_names))
-
-    @property
-    def checks(self) -> list[Check]:
-        return sorted(self._notes.checks.values())
-
-    @property
-    @no_autograd
     def state(self) -> State:
         with self.lock:
-            calls, width = len(self), self._problem.input_space.dim
-            if self._observations is None or len(self._observations) < calls:
-                self._observations = self._gathered()
-            pending = self._table([asked.inputs for asked in self._asked], width)
-            checks = tuple(check for check in self.checks if check.calls < calls)
-            start, auditing = self._notes.start(calls), sum(asked.audit for asked in self._asked)
-            return State(self._observations, pending, start, checks, self._notes.memory, auditing)
-
-    def _gathered(self) -> Observations:
-        widths = enumerate([self._problem.input_space.dim] + 4 * [len(self._blank)], start=1)
-        X, Y, Yvar, mean, variance = (
-            self._table([told[i] for told in self._told], w) for i, w in widths
-        )
-        number = torch.arange(len(self), device=CPU)
-        crashed, retracted, audit = (
-            torch.isin(number, number.new_tensor(list(rows)))
-            for rows in (self.failures, self.retracted, self._audits)
-        )
-        Y = Y.masked_fill(retracted[:, None], math.nan)
-        return Observations(X, Y, Yvar, mean, variance, crashed & ~retracted, audit, number)
+            return self.book.state
 
     @contextmanager
-    def writing(self, seed: int) -> Iterator[None]:
-        """Lock the journal, and first take in what another study has added to it."""
-        journal = self._journal
-        with nullcontext() if journal is None else journal.locked():
-            with self.lock:
-                if journal is not None and journal.changed:
-                    newer = Ledger(self._problem, journal, self._notes.settings)
-                    vars(self).update(vars(newer), lock=self.lock)
-                if journal is not None and journal.seed is None:
-                    journal.start(seed, self._current)
-                    self._notes.written_under = self._current
+    def writing(self) -> Iterator[None]:
+        """Be the only writer, among threads and processes, with book and journal in step."""
+        with self.lock, ExitStack() as stack:
+            try:
+                if self._journal is not None:
+                    if not self._holding:
+                        stack.enter_context(self._held())
+                    self._catch_up(self._journal)
+            except (OSError, RuntimeError, ValueError) as error:
+                if not self._unwritten:
+                    raise
+                raise _showing(error, self._unwritten) from error
             yield
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Keep other processes and other runs out. This study's other threads may still write."""
+        with ExitStack() as stack:
+            with self.lock:
+                if self._holding:
+                    raise RuntimeError("This study is running already.")
+                stack.enter_context(self._held())
+                self._cancel_barred()
+            yield
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._journal is not None:
+                stack.enter_context(self._journal.locked())
+            self._holding = True
+            try:
+                yield
+            finally:
+                with self.lock:
+                    self._holding = False
+                    stack.close()
+
     def ask(self, X: Tensor, notes: Sequence[Record]) -> None:
-        rows = zip(X.tolist(), notes, strict=True)
-        self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
+        with self.writing():
+            self._cancel_barred()
+            rows = zip(X.tolist(), notes, strict=True)
+            self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
+            self._refused = []
 
     def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None, masked: Any = None) -> None:
-        """Add results. A row without a number is a failed call, unless some of it is `masked`."""
-        records = []
-        for i, (x, y) in enumerate(zip(X.tolist(), Y.tolist(), strict=True)):
-            if not (any(map(math.isfinite, y)) or (masked is not None and masked[i].any())):
-                records.append({"event": "failure", "x": x, "message": f"The result was {y}."})
-                continue
-            record = {"event": "result", "x": x, "y": [v if math.isfinite(v) else None for v in y]}
-            if Yvar is not None:
-                record["yvar"] = Yvar[i].where(Y[i].isfinite(), 0.0).tolist()
-            if infinite := [j for j, value in enumerate(y) if math.isinf(value)]:
-                record["infinite"] = infinite
-            records.append(record)
-        self._commit(records)
+        """Add results. Trying again after a write has failed adds nothing twice."""
+        records = results(X, Y, Yvar, masked)
+        with self.lock:
+            if again := records in self._refused:
+                self._refused.remove(records)
+            try:
+                self.keep([] if again else records)
+            except Exception:
+                self._refused.append(records)
+                raise
 
     def retract(self, index: int) -> None:
-        self._commit([{"event": "retract", "index": self._checked(index)}])
-
-    def _checked(self, index: Any) -> int:
-        if as_count(index, "index", least=0) >= len(self):
-            raise ValueError(f"index must be that of one of the {len(self)} calls, got {index}.")
-        return int(index)
-
-    def fail(self, x: Tensor, message: str) -> None:
-        self._commit([{"event": "failure", "x": x.tolist(), "message": message}])
+        with self.writing():
+            self._commit([{"event": "retract", "index": self.book.checked(index)}])
 
     def cancel(self, X: Tensor) -> None:
-        left = list(self._asked)
-        for i, inputs in enumerate(self._problem.encode(X)):
-            if self._take(left, inputs, VERSION) is None:
-                raise ValueError(f"X must hold pending rows, but its row {i} is not pending.")
-        self._commit([{"event": "cancel", "x": x} for x in X.tolist()])
+        with self.writing():
+            self.book.check_pending(X)
+            self._commit([{"event": "cancel", "x": x} for x in X.tolist()])
+
+    def outage(self, calls: list[int]) -> None:
+        self._commit([{"event": "outage", "calls": calls}])
 
     def stop(self, reason: str, note: Record) -> None:
         self._commit([{"event": "stop", "reason": reason, **note}])
 
-    def _commit(self, records: Sequence[Record]) -> None:
+    def keep(self, records: list[Record]) -> None:
+        """Add the records of finished calls, whether or not they can be written."""
         with self.lock, uninterrupted():
-            if self._notes.written_under != self._current:
-                records = [{"event": "settings", **self._current}, *records]
-            if self._journal is not None:
-                records = self._journal.append(records)
             for record in records:
-                self._apply(record)
+                self.book.apply(record, VERSION)
+            if self._journal is not None:
+                self._unwritten += records
+                self.flush()
 
-    @no_autograd
-    def _apply(self, record: Record) -> None:
-        if not isinstance(record, dict):
-            raise TypeError("an event must be a JSON object.")
-        event, notes = record["event"], self._notes
-        if event not in ("ask", "result", "failure", "cancel", "stop", "settings", "retract"):
-            raise ValueError(f"the event {event!r} is unknown.")
-        if event == "settings":
-            notes.written_under = {name: record.get(name) for name in self._current}
-            return
-        version = notes.written_under["version"]
-        if version == 1:
-            take_in_version_1(record.get("memory", {}), notes, self._told)
-            self._observations = None
-        else:
-            notes.apply(record, len(self))
-        if event == "retract":
-            self.retracted.add(self._checked(record["index"]))
-            self._observations = None
-        if event in ("stop", "retract"):
-            return
-        x, blank = vector(record, "x", len(self._problem.row_names)), self._blank
-        inputs = self._problem.encode(x)
-        if event == "ask":
-            law = record.get("prediction") if notes.holds("model") else None
-            prediction = Prediction.parse(law, len(blank)) if law else None
-            self._asked.append(_Asked(x, inputs, prediction, record.get("audit") is True))
-            return
-        asked = self._take(self._asked, inputs, version)
-        if asked and asked.audit and event != "cancel":
-            self._audits.add(len(self))
-        if event == "failure":
-            self.failures[len(self)] = str(record["message"])
-            self._told.append((x, inputs, blank, blank, blank, blank))
-        elif event == "result":
-            y = vector(record, "y", len(blank), gaps=True)
-            yvar = vector(record, "yvar", len(y)) if "yvar" in record else blank
-            if (yvar < 0).any():
-                raise ValueError("yvar must not be negative.")
-            # In a row that the user brings, a gap only says that the output was not measured.
-            gaps = y.isnan().nonzero()[:, 0].tolist() if asked else record.get("infinite", [])
-            names, limited = self._problem.output_names, self._problem.feasible.limited
-            if lacking := ", ".join(names[j] for j in limited if j in gaps):
-                self.failures[len(self)] = f"The result was NaN or infinite in {lacking}."
-            prediction = asked.prediction if asked else None
-            foreseen = prediction.seen_from(y, yvar) if prediction else (blank, blank)
-            self._told.append((x, inputs, y, yvar, *foreseen))
+    def flush(self) -> None:
+        """Write what is kept in memory alone, or else show it in the error."""
+        with self.writing():
+            pass
 
-    def _take(self, asked: list[_Asked], inputs: Tensor, version: int) -> _Asked | None:
-        """Removes the nearest of the pending rows that rounds to these inputs, if any does."""
-        if not asked:
-            return None
-        # Version 1 allowed for rounding however narrow the box.
-        space, options = self._problem.input_space, {"coarsest": math.inf} if version == 1 else {}
-        gaps = space.separation(torch.stack([a.inputs for a in asked]), inputs[None], **options)
-        gap, nearest = gaps[:, 0].nan_to_num(math.inf).min(0)
-        return asked.pop(int(nearest)) if gap <= 1 else None
+    def _cancel_barred(self) -> None:
+        with self.writing():
+            barred = (asked.row.tolist() for asked in self.book.asked if asked.barred)
+            self._commit([{"event": "cancel", "x": x} for x in barred])
 
-    def _table(self, rows: list[Tensor], width: int) -> Tensor:
-        return torch.stack(rows) if rows else self._blank.new_empty(0, width)
+    def _catch_up(self, journal: Journal) -> None:
+        if journal.changed:
+            self._read(journal)
+        if journal.seed is None:
+            journal.start(self.seed, self._current)
+            self.book.notes.written_under = self._current
+        with uninterrupted():
+            self._write(self._unwritten)
+            self._unwritten = []
+
+    def _commit(self, records: list[Record]) -> None:
+        with self.writing(), uninterrupted():
+            for record in self._write(records):
+                self.book.apply(record)
+
+    def _write(self, records: list[Record]) -> list[Record]:
+        """The records as they read back from the journal."""
+        if self._journal is None or not records:
+            return records
+        notes = self.book.notes
+        heading = [{"event": "settings", **self._current}] * (notes.written_under != self._current)
+        written = self._journal.append(heading + records)
+        notes.written_under = self._current
+        return written[len(heading) :]
+
+    def _read(self, journal: Journal) -> None:
+        book = Book(self._problem, self._settings)
+        with uninterrupted():
+            for record in journal.replay(book.apply):
+                # A write that failed may have got through all the same.
+                if record in self._unwritten:
+                    self._unwritten.remove(record)
+            for record in self._unwritten:
+                book.apply(record, VERSION)
+            self.book = book
+            book.bar_forbidden()
+
+
+def results(X: Tensor, Y: Tensor, Yvar: Tensor | None = None, masked: Any = None) -> list[Record]:
+    """Their records. A row without a number is a failed call, unless some of it is `masked`."""
+    records = []
+    for i, (x, y) in enumerate(zip(X.tolist(), Y.tolist(), strict=True)):
+        if not (any(map(math.isfinite, y)) or (masked is not None and masked[i].any())):
+            records.append(failure(x, f"The result was {y}."))
+            continue
+        record = {"event": "result", "x": x, "y": [v if math.isfinite(v) else None for v in y]}
+        if Yvar is not None:
+            record["yvar"] = Yvar[i].where(Y[i].isfinite(), 0.0).tolist()
+        if infinite := [j for j, value in enumerate(y) if math.isinf(value)]:
+            record["infinite"] = infinite
+        records.append(record)
+    return records
+
+
+def failure(x: list[float], message: str) -> Record:
+    return {"event": "failure", "x": x, "message": message}
+
+
+def _showing(error: Exception, records: list[Record]) -> Exception:
+    """The same kind of error, with these records as lines of a journal."""
+    text = (
+        f"{error}\nThe study holds these {len(records)} finished calls in memory, and writes them "
+        "with its next ask, tell or run. If it ends before that, add them to the journal:\n"
+    ) + "\n".join(map(json.dumps, records))
+    if isinstance(error, OSError):
+        return OSError(error.errno, text) if error.errno else OSError(text)
+    return ValueError(text) if isinstance(error, ValueError) else RuntimeError(text)

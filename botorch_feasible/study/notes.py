@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-from torch import Tensor
-
-from botorch_feasible.numerics.tensors import as_float64, as_number
+from botorch_feasible.numerics.tensors import as_number
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.state import NEVER, Start
 from botorch_feasible.study.stopping import Check
@@ -41,17 +39,8 @@ class Notes:
             self._earlier = self.start(calls)
             self._latest = Start(calls, self._earlier.fits | fits)
 
-
-def take_in_version_1(memory: Record, notes: Notes, told: list[tuple[Tensor, ...]]) -> None:
-    """A version 1 line's `memory`, which has the recent checks and squared prediction errors."""
-    if dict(memory).get("for") != notes.settings["set"]:
-        return
-    notes.written_under |= notes.settings
-    notes.apply({"memory": memory["strategy"], "fits": {}}, len(told))
-    notes.checks = {n: Check(n, math.nan, error, evidence) for n, error, evidence in memory["stop"]}
-    results = [i for i, (_, _, y, *_) in enumerate(told) if y.isfinite().any()]
-    for i, squares in zip(results[::-1], memory["surprises"][::-1], strict=False):
-        # Any prediction that misses by as many deviations will do.
-        y = told[i][2]
-        sd = y.abs() + 1
-        told[i] = *told[i][:4], y + sd * as_float64(squares, "surprises").sqrt(), sd.square()
+    def forget_after(self, calls: int) -> None:
+        """For when the later calls are numbered anew."""
+        self.checks = {n: check for n, check in self.checks.items() if n <= calls}
+        if self._latest.calls > calls:
+            self._earlier = self._latest = Start(max(0, calls - 1), self._latest.fits)

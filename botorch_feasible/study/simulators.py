@@ -4,102 +4,76 @@ The simulator's own exceptions are caught where it runs and come back as text. S
 a future raises is never the design's fault: it is a dead worker, a broken pool or a faulty set-up.
 """
 
-import math
-import threading
-import traceback
+import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.problems import Problem
 from botorch_feasible.study.interrupts import uninterrupted
+from botorch_feasible.worker.simulation import Outcome, Simulation
 
-# A call's outputs, or the message of its failure.
-Outcome = list[float] | str
-Recorder = Callable[[Tensor, Outcome], None]
+
+class Call(NamedTuple):
+    """A row, how many calls had been `told` when it started, and whether it tests for an outage."""
+
+    row: Tensor
+    told: int
+    control: bool = False
+
+
+Recorder = Callable[[Call, Outcome], None]
 
 # Tries of a point whose worker dies. More survive worse luck; a design that crashes costs as many.
 ATTEMPTS = 3
 # Seconds between looks at the futures: `wait` sleeps through a cancellation by `shutdown`.
 _POLL = 1.0
-
-
-@dataclass(frozen=True)
-class Simulation:
-    """The user's simulator with its checks and its time limit. This is what a worker receives."""
-
-    simulator: Callable[..., Any]
-    n_outputs: int
-    timeout: float | None
-
-    def __call__(self, *arguments: Any) -> Outcome:
-        if self.timeout is None:
-            return self._call(arguments)
-        # The clock runs on the worker, so time in a queue does not count, and the worker is
-        # free again at the limit. Python cannot end a thread: the late call is left behind.
-        answer: Future[Outcome] = Future()
-
-        def work() -> None:
-            try:
-                answer.set_result(self._call(arguments))
-            except BaseException as error:
-                answer.set_exception(error)
-
-        threading.Thread(target=work, daemon=True).start()
-        try:
-            return answer.result(min(self.timeout, threading.TIMEOUT_MAX))
-        except TimeoutError:
-            return f"Timed out: the call outlasted its time limit of {self.timeout:g} s."
-
-    def _call(self, arguments: Sequence[Any]) -> Outcome:
-        try:
-            value = self.simulator(*arguments)
-        except Exception:
-            return traceback.format_exc().rstrip()
-        if isinstance(value, list | tuple):
-            value = [v.tolist() if isinstance(v, Tensor) else v for v in value]
-        outputs = as_float64(value, "The simulator's result").flatten().tolist()
-        if len(outputs) == 1 and not math.isfinite(outputs[0]):
-            return outputs * self.n_outputs
-        if len(outputs) != self.n_outputs:
-            raise ValueError(
-                f"The simulator must return {self.n_outputs} output(s), one for each limit of "
-                f"the feasible region, but it returned {len(outputs)}."
-            )
-        return outputs
+# Timed-out calls that still run. They keep their places from one run to the next.
+_LATE: WeakKeyDictionary[Executor, set[Future[Outcome]]] = WeakKeyDictionary()
 
 
 class LocalCalls:
     """Calls made one after another in this process."""
 
+    late = 0
+
     def __init__(self, problem: Problem, simulation: Simulation) -> None:
         self._problem, self._simulation = problem, simulation
-        self._queue: deque[Tensor] = deque()
+        self._queue: deque[Call] = deque()
 
     def __len__(self) -> int:
         return len(self._queue)
 
-    def start(self, row: Tensor) -> None:
-        self._queue.append(row)
+    @property
+    def queued(self) -> bool:
+        """Whether a batch that was chosen together is still being worked through."""
+        return bool(self._queue)
+
+    def start(self, call: Call) -> None:
+        # The others wait for what a control shows.
+        (self._queue.appendleft if call.control else self._queue.append)(call)
 
     def collect(self, record: Recorder, wait: bool) -> None:
-        """Make every call that was started, and record each as it ends."""
-        while self._queue:
-            row = self._queue.popleft()
-            record(row, self._simulation(*self._problem.arguments(row)))
+        """With `wait`, make the next call and record it."""
+        if wait:
+            call = self._queue.popleft()
+            record(call, self._simulation(*self._problem.arguments(call.row)))
 
-    def abandon(self, record: Recorder) -> None:
+    def finish(self, record: Recorder, cause: BaseException) -> None:
         self._queue.clear()
 
 
 class PooledCalls:
     """Calls in flight on an executor."""
+
+    queued = False
 
     def __init__(self, problem: Problem, simulation: Simulation, executor: Executor) -> None:
         if not isinstance(executor, Executor):
@@ -108,50 +82,85 @@ class PooledCalls:
                 f"client.get_executor(pure=False)), got {type(executor).__name__}."
             )
         self._problem, self._simulation, self._executor = problem, simulation, executor
-        self._flying: dict[Future[Outcome], tuple[Tensor, int]] = {}
+        self._flying: dict[Future[Outcome], tuple[Call, Simulation, int]] = {}
+        self._late = _LATE.setdefault(executor, set())
 
     def __len__(self) -> int:
         return len(self._flying)
 
-    def start(self, row: Tensor, attempt: int = 1) -> None:
-        arguments = self._problem.arguments(row)
+    @property
+    def late(self) -> int:
+        """How many calls were recorded as timed out, and have not returned."""
+        return len(self._late)
+
+    def start(self, call: Call, attempt: int = 1) -> None:
+        arguments, simulation = self._problem.arguments(call.row), replace(self._simulation)
         try:
-            self._flying[self._executor.submit(self._simulation, *arguments)] = row, attempt
+            with uninterrupted():
+                future = self._executor.submit(simulation, *arguments)
+                self._flying[future] = call, simulation, attempt
         except Exception as error:
             raise _broken(f"{type(error).__name__}: {error}") from error
 
     def collect(self, record: Recorder, wait: bool) -> None:
         """Record the calls that have ended; with `wait`, after a short wait for the first."""
-        if wait:
-            futures.wait(self._flying, _POLL, futures.FIRST_COMPLETED)
-        for future in [future for future in self._flying if future.done()]:
-            if future.cancelled() or _worker_died(future.exception()):
+        for future in self._ended(wait):
+            if future.done() and (future.cancelled() or _worker_died(future.exception())):
                 self._retry(future, record)
-                continue
-            with uninterrupted():
-                row, _ = self._flying.pop(future)
-                record(row, future.result())
+            else:
+                self._settle(future, record)
 
-    def abandon(self, record: Recorder) -> None:
-        """Record the results that have arrived, and cancel the rest."""
+    def finish(self, record: Recorder, cause: BaseException) -> None:
+        """Withdraw the calls that have not started, and record the others as they end."""
+        hurried = isinstance(cause, KeyboardInterrupt)
         with uninterrupted():
-            while self._flying:
-                future = next(iter(self._flying))
-                row, _ = self._flying.pop(future)
-                if future.cancel() or not future.done() or future.exception() is not None:
+            for future in [f for f in self._flying if not f.done() and self._withdraw(f, hurried)]:
+                del self._flying[future]
+        if running := sum(not future.done() for future in self._flying):
+            message = (
+                "The run ends with %r. It first waits for %d calls; Ctrl-C leaves them pending."
+            )
+            logging.getLogger(__name__).warning(message, cause, running)
+        while self._flying:
+            for future in self._ended(wait=True):
+                if future.done() and (future.cancelled() or future.exception()):
+                    del self._flying[future]
                     continue
-                # Ctrl-C reaches a simulator's subprocesses too, so a failure now proves nothing.
-                if not isinstance(future.result(), str):
-                    record(row, future.result())
+                with suppress(Exception):  # the ledger keeps what it cannot write
+                    self._settle(future, record)
+
+    def _withdraw(self, future: Future[Outcome], hurried: bool) -> bool:
+        # Dask's futures never say that they run, and cancelling one throws its result away.
+        if future.running() or type(self._executor).__name__ == "ClientExecutor":
+            return False
+        try:
+            return future.cancel()
+        except NotImplementedError:
+            return hurried
+
+    def _ended(self, wait: bool) -> list[Future[Outcome]]:
+        if wait:
+            futures.wait([*self._flying, *self._late], _POLL, futures.FIRST_COMPLETED)
+        self._late -= {future for future in self._late if future.done()}
+        return [future for future, (_, own, _) in self._flying.items() if future.done() or own.late]
+
+    def _settle(self, future: Future[Outcome], record: Recorder) -> None:
+        with uninterrupted():
+            call, simulation, _ = self._flying.pop(future)
+            if not future.done():
+                self._late.add(future)
+                record(call, simulation.timed_out)
+            else:
+                record(call, future.result())
 
     def _retry(self, future: Future[Outcome], record: Recorder) -> None:
-        row, attempt = self._flying.pop(future)
+        call, _, attempt = self._flying.pop(future)
         if attempt < ATTEMPTS:
-            self.start(row, attempt + 1)
+            self.start(call, attempt + 1)
         elif future.cancelled():
             raise _broken(f"it cancelled one call {ATTEMPTS} times")
         else:
-            record(row, f"Its worker died in each of {ATTEMPTS} attempts: {future.exception()}")
+            record(call, f"Its worker died in each of {ATTEMPTS} attempts: {future.exception()}")
 
 
 def _worker_died(error: BaseException | None) -> bool:

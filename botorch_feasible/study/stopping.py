@@ -14,6 +14,7 @@ from botorch_feasible.models.calibration import WILDEST
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import SURELY_EMPTY
 from botorch_feasible.problems import Observations
+from botorch_feasible.study.strays import outside
 
 # Calls over which the expected error must stay under the tolerance, and be borne out. A kernel with
 # many parameters can be lucky for two or three.
@@ -32,6 +33,8 @@ _SLIVER = 1e-3
 _AUDITS, _SPREAD = 2, 20
 # So many chosen ones cover as much of the box as one of those.
 _CHOSEN_PER_SPREAD = 8
+# A result further outside the box, in its widths, covers none of it.
+_NEAR = 0.05
 # One chosen call in so many is an audit in any case; one in two under this expected error.
 _EVERY, _IDLE = 16, 1e-4
 
@@ -76,9 +79,10 @@ class Standing:
         passed = int(foreseen[start:][audits[start:]].flip(0).cumprod(0).sum())
         confirming = (~calls.audit | (self.claim == "empty"))[start:]
         self.unconfirmed = max(0, span - int(confirming.sum()))
-        unchosen = calls.answered & calls.predicted.isnan().all(-1)
-        spread = int((unchosen | (calls.audit & foreseen)).sum())
-        spread += (int(calls.answered.sum()) - spread) // _CHOSEN_PER_SPREAD
+        near = calls.answered & (outside(posterior.problem, calls.X) < _NEAR)
+        unchosen = near & calls.predicted.isnan().all(-1)
+        spread = int((unchosen | (near & calls.audit & foreseen)).sum())
+        spread += (int(near.sum()) - spread) // _CHOSEN_PER_SPREAD
         self.owed = max(0, _AUDITS - passed, _SPREAD - spread)
 
     def audits(self, q: int, pending: int, auditing: int) -> int:

@@ -3,9 +3,8 @@
 import math
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +36,9 @@ from botorch_feasible.study.inputs import (
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger
-from botorch_feasible.study.simulators import LocalCalls, PooledCalls, Simulation
+from botorch_feasible.study.simulators import LocalCalls, PooledCalls
+from botorch_feasible.study.strays import outside, warn_of_strays
+from botorch_feasible.worker.simulation import Simulation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,30 +98,30 @@ class Study:
         if seed is None and journal is not None:
             seed = journal.seed
         self.seed = secrets.randbits(31) if seed is None else as_count(seed, "seed", least=0)
-        learner.seed = self.seed
+        learner.seed = self._ledger.seed = self.seed
+        warn_of_strays(problem, self.X)
         if journal is not None and journal.seed is None:
-            with self._writing():  # a path that cannot be written should fail now
-                pass
+            self._ledger.flush()  # a path that cannot be written should fail now
 
     @property
     def X(self) -> Tensor:
         """The `n x width` rows that were told, in order."""
-        return self._ledger.rows
+        return self._ledger.book.rows
 
     @property
     def Y(self) -> Tensor:
         """Their `n x p` outputs, NaN where a call gave no number."""
-        return self._ledger.outputs
+        return self._ledger.book.outputs
 
     @property
     def pending(self) -> Tensor:
         """The rows that were asked, and neither told nor cancelled."""
-        return self._ledger.pending
+        return self._ledger.book.pending
 
     @property
     def failures(self) -> dict[int, str]:
         """The message of each failed call, by its index in `X`."""
-        return dict(self._ledger.failures)
+        return self._ledger.book.failures
 
     @property
     def suspects(self) -> list[int]:
@@ -130,7 +131,7 @@ class Study:
     @property
     def retracted(self) -> list[int]:
         """The indices in `X` of the calls that were taken back."""
-        return sorted(self._ledger.retracted)
+        return [i for i, told in enumerate(self._ledger.book.told) if told.retracted]
 
     @property
     def model(self) -> Model:
@@ -140,7 +141,7 @@ class Study:
     @property
     def history(self) -> list[tuple[int, float, float]]:
         """Rough (calls, volume, expected error), as they were when points were chosen."""
-        return [check[:3] for check in self._ledger.checks if not math.isnan(check.volume)]
+        return [check[:3] for check in self._ledger.book.checks if not math.isnan(check.volume)]
 
     @property
     def stop_reason(self) -> str | None:
@@ -151,8 +152,8 @@ class Study:
     def ask(self, q: int = 1) -> Tensor:
         """The `q x width` rows to simulate next, given those that are still pending."""
         q = as_size(q, "q", MAX_BATCH)
-        with self._writing():
-            self._check_room("q", len(self._ledger.pending) + q)
+        with self._ledger.writing():
+            self._check_room("q", len(self._ledger.book.pending) + q)
             rows, notes = self._learner.propose(self._ledger.state, q, self.tolerance)
             self._ledger.ask(rows, notes)
         return rows
@@ -172,9 +173,11 @@ class Study:
         given, Y = Y, as_outputs(Y, "Y", len(X), self.problem.n_outputs)
         masked = None if isinstance(given, Tensor) else np.ma.getmaskarray(np.ma.asarray(given))
         Yvar = None if Yvar is None else as_variances(Yvar, Y)
-        with self._writing():
+        with self._ledger.lock:
             self._check_room("X", len(X))
             self._ledger.tell(X, Y, Yvar, None if masked is None else masked.reshape(Y.shape))
+            if outside(self.problem, X).any():
+                warn_of_strays(self.problem, self.X, len(self._ledger) - len(X))
 
     def check(self) -> str | None:
         """Why a loop by hand may stop, by the rule of `run`: "converged" or "empty"; else None.
@@ -186,15 +189,12 @@ class Study:
 
     def cancel(self, X: Any) -> None:
         """Withdraw pending rows that will not be simulated."""
-        X = self.problem.check_rows(X)
-        with self._writing():
-            self._ledger.cancel(X)
+        self._ledger.cancel(self.problem.check_rows(X))
 
     def retract(self, index: int) -> None:
         """Take back the call of this index in `X`. It keeps its row, and is used no more."""
-        with self._writing():
-            self._ledger.retract(index)
-            self._stop = None, 0
+        self._ledger.retract(index)
+        self._stop = None, 0
 
     def run(
         self,
@@ -217,7 +217,7 @@ class Study:
             tolerance: the expected error at which to stop, by default the study's; 0 spends the
                 whole budget.
             executor: where to simulate; by default in this process.
-            timeout: the seconds after which a running call counts as failed.
+            timeout: the seconds after which a running call is ended, and counts as failed.
             progress: whether to show a progress bar.
         """
         check_simulator(simulator, self.problem)
@@ -232,7 +232,7 @@ class Study:
             if executor is None
             else PooledCalls(self.problem, simulation, executor)
         )
-        with self._ledger.writing(self.seed):
+        with self._ledger.running():
             told = len(self._ledger)
             total = max(max_calls, told)
             bar = tqdm(total=total, initial=told, unit="call", miniters=1, disable=not progress)
@@ -270,20 +270,14 @@ class Study:
 
     def _facts(self) -> dict[str, Any]:
         """Those that need no fit."""
-        ledger = self._ledger
+        book = self._ledger.book
         counts = {
-            "calls": len(ledger),
-            "failed": len(ledger.failures),
-            "pending": len(ledger.pending),
+            "calls": len(book),
+            "failed": len(book.failures),
+            "pending": len(book.pending),
         }
         facts = counts | {"seed": self.seed, "stop_reason": self.stop_reason}
         return facts if self._journal is None else facts | {"path": str(self._journal.path)}
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Be the only writer, among this process's threads and among processes."""
-        with self._ledger.lock, self._ledger.writing(self.seed):
-            yield
 
     def _check_room(self, name: str, count: int) -> None:
         if (total := len(self._ledger) + count) > MAX_CALLS:

@@ -1,3 +1,6 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 
 from tests.study.doubles import RandomLearner
@@ -12,3 +15,11 @@ def random_learner(monkeypatch):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "study.jsonl"
+
+
+@pytest.fixture
+def processes():
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        yield pool

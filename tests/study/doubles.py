@@ -9,6 +9,8 @@ from botorch_feasible.problems import FeasibleSet, below
 from botorch_feasible.study.stopping import Check
 
 BOUNDS = {"a": (-1.0, 1.0), "b": (100.0, 300.0)}
+# Seconds after which a test gives up on an event that a correct study brings about at once.
+PATIENCE = 60
 
 
 def one_output(limit=0.5):
@@ -46,6 +48,9 @@ class RandomLearner:
         unit = np.random.default_rng([self.seed, proposed]).random((q, len(low)))
         rows = self.problem.decode(low + (high - low) * torch.from_numpy(unit))
         return rows, [{"memory": {"proposed": proposed + q}}] * q
+
+    def crashed(self, state):
+        return state.observations.crashed
 
     def verdict(self, state, tolerance):
         return None

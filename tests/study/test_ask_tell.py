@@ -194,7 +194,7 @@ def test_a_rounded_row_clears_its_pending_row_and_no_other(a, b, form):
     rounded = X.new_tensor([[float(form.format(a)), float(form.format(b))]])
     for _ in range(2):
         ledger.tell(rounded, X.new_zeros(1, 1))
-        assert torch.equal(ledger.pending, X[[0, 2]])
+        assert torch.equal(ledger.book.pending, X[[0, 2]])
 
 
 def test_of_two_close_pending_rows_the_nearer_is_cleared():
@@ -202,4 +202,4 @@ def test_of_two_close_pending_rows_the_nearer_is_cleared():
     X = torch.tensor([[0.5, 200.001], [0.5, 200.002]], dtype=torch.float64)
     ledger.ask(X, [{}] * len(X))
     ledger.cancel(X[1:])
-    assert torch.equal(ledger.pending, X[:1])
+    assert torch.equal(ledger.book.pending, X[:1])

@@ -1,26 +1,26 @@
 import math
-import multiprocessing
 import os
+import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
     Future,
-    ProcessPoolExecutor,
     ThreadPoolExecutor,
 )
 
+import numpy as np
 import pytest
 import torch
 
 from botorch_feasible.study import Study
 from botorch_feasible.study.simulators import ATTEMPTS
-from tests.study.doubles import RandomLearner, bowl, distinct, one_output, outputs
+from botorch_feasible.worker.simulation import Simulation
+from tests.study.doubles import PATIENCE, RandomLearner, bowl, distinct, one_output, outputs
 
 pytestmark = pytest.mark.usefixtures("random_learner")
-
-# Seconds after which a test gives up on an event that a correct study brings about at once.
-PATIENCE = 60
 
 
 class Scripted(Executor):
@@ -52,14 +52,6 @@ def hang(future, call):
     pass
 
 
-@pytest.fixture
-def processes():
-    if "fork" not in multiprocessing.get_all_start_methods():
-        pytest.skip("needs fork")
-    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
-        yield pool
-
-
 def test_exactly_batch_size_calls_are_in_flight(monkeypatch):
     propose, loads = RandomLearner.propose, []
 
@@ -89,19 +81,6 @@ def test_a_slow_call_holds_up_no_other_worker():
     with ThreadPoolExecutor(2) as pool:
         study.run(simulator, 8, batch_size=2, executor=pool, progress=False)
     assert torch.allclose(study.Y, outputs(study.X))
-
-
-def test_a_call_past_its_time_limit_frees_its_worker():
-    study, release = Study(one_output(), seed=0), threading.Event()
-    hanging = study.ask()[0].tolist()
-
-    def simulator(x):
-        return release.wait(PATIENCE) if x.tolist() == hanging else bowl(x)
-
-    with ThreadPoolExecutor(1) as pool:  # the other calls queue for as long as the limit
-        study.run(simulator, 5, batch_size=3, executor=pool, timeout=1, progress=False)
-    release.set()
-    assert [study.X[i].tolist() for i in study.failures] == [hanging]
 
 
 def test_calls_in_flight_may_overturn_a_verdict(monkeypatch):
@@ -191,6 +170,16 @@ def test_exceptions_come_back_from_worker_processes(processes):
     study.run(bad_mesh_on_the_left, 20, batch_size=2, executor=processes, progress=False)
     assert list(study.failures) == (study.X[:, 0] < -0.5).nonzero().flatten().tolist()
     assert "node 7: inverted" in study.failures.popitem()[1]
+
+
+def test_a_worker_loads_neither_torch_nor_botorch():
+    sent = pickle.dumps((Simulation(np.sum, 1, 60.0), one_output().arguments(torch.ones(2))))
+    code = (
+        "import pickle, sys; call, arguments = pickle.load(sys.stdin.buffer); "
+        "print(call(*arguments), {'torch', 'botorch', 'scipy'} & set(sys.modules))"
+    )
+    worker = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True)
+    assert worker.stdout.strip() == b"[2.0] set()"
 
 
 def test_a_simulator_that_cannot_be_sent_fails_no_design(processes):

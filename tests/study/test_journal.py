@@ -11,13 +11,12 @@ import torch
 
 from botorch_feasible.problems import Curves, FeasibleSet, MeanSet, below
 from botorch_feasible.study import Study
-from tests.study.doubles import BOUNDS, bowl, distinct, one_output, outputs, two_outputs
+from tests.study.doubles import BOUNDS, PATIENCE, bowl, distinct, one_output, outputs, two_outputs
 
 pytestmark = pytest.mark.usefixtures("random_learner")
 
 SAMPLE = (Path(__file__).parents[1] / "data" / "journal_v1.jsonl").read_bytes()
 LINES = SAMPLE.splitlines(keepends=True)
-PATIENCE = 60  # seconds, for events that a correct study brings about at once
 
 
 @pytest.fixture
@@ -176,18 +175,65 @@ def test_a_deleted_journal_does_not_take_the_results_with_it(path):
     assert len(study.X) == 1
 
 
-def test_a_failed_write_leaves_a_journal_that_opens(path, monkeypatch):
-    def full(descriptor):
-        os.truncate(path, path.stat().st_size - 9)
-        raise OSError("No space left on device")
+@pytest.mark.parametrize(
+    "typed",
+    [
+        b'{"event": "result", "x": [0, 200], "y": [1]},',
+        b'{"event": "result", "x": [0, 200], "y": [1]},\n',
+        b'{"event": "result", "x": [0, 200], "y": [1]\n',
+        b'{"event": "result", "x": [0, 200], "y": [1]} # by hand',
+        b"0, 200, 1",
+    ],
+)
+def test_a_last_line_that_was_typed_wrongly_is_an_error(typed, path):
+    study = Study(one_output(), path=path)
+    path.write_bytes(whole := path.read_bytes() + typed)
+    for write in (study.ask, lambda: Study(one_output(), path=path)):
+        with pytest.raises(ValueError, match="line 2:"):
+            write()
+    assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    "torn", [b'{"event": "result", "x": [0, 2', b'{"event": "failure", "message": "a}', b"\0\0"]
+)
+def test_a_torn_line_is_set_aside(torn, path, caplog):
+    path.write_bytes(SAMPLE)
+    for told in (4, 5):
+        path.write_bytes(path.read_bytes() + torn)
+        Study(one_output(), path=path).tell([1, 300], 2)
+        assert len(Study(one_output(), path=path).X) == told
+    assert Path(f"{path}.torn").read_bytes() == 2 * (torn + b"\n")
+    assert "study.jsonl.torn" in caplog.text
+
+
+def test_a_line_that_is_typed_during_a_run_counts(path):
+    def simulator(x):
+        if len(study.X) == 1:
+            with path.open("a") as file:
+                file.write('{"event": "result", "x": [0, 200], "y": [7]}')
+        return bowl(x)
 
     study = Study(one_output(), path=path)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
-        with pytest.raises(OSError, match="No space"):
-            study.tell([0, 200], 1)
-    study.tell([1, 300], 2)
-    assert Study(one_output(), path=path).Y.tolist() == [[2]]
+    study.run(simulator, 4, progress=False)
+    assert study.Y[1] == 7
+    assert torch.equal(study.Y, Study(one_output(), path=path).Y)
+
+
+def test_a_new_journal_is_synced_with_its_folder(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    Study(one_output(), path=path)
+    assert synced == [path.stat().st_ino, path.parent.stat().st_ino]
+
+
+def test_a_stale_cache_of_attributes_hides_no_line(path, monkeypatch):
+    first, second = (Study(one_output(), path=path) for _ in range(2))
+    cached, stat = path.stat(), Path.stat
+    monkeypatch.setattr(Path, "stat", lambda p, **kw: cached if p == path else stat(p, **kw))
+    first.tell([0, 200], 1)
+    second.tell([1, 200], 2)
+    assert second.Y.tolist() == [[1], [2]]
 
 
 def test_a_simulator_may_change_the_working_directory(tmp_path, monkeypatch):
@@ -212,7 +258,7 @@ def test_one_process_runs_a_journal_and_its_lock_dies_with_it(path, fork, monkey
     try:
         study = Study(one_output(), path=path)
         for write in (study.ask, lambda: study.run(bowl, 5), lambda: study.tell([0, 200], 1)):
-            with pytest.raises(RuntimeError, match="another study is running"):
+            with pytest.raises(RuntimeError, match=r"another study is running.*study.jsonl.lock"):
                 write()
         runner.kill()
         os.waitpid(runner.pid, 0)

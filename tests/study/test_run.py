@@ -1,6 +1,5 @@
 import math
 import signal
-import threading
 
 import numpy as np
 import pytest
@@ -108,15 +107,6 @@ def test_a_simulator_that_always_fails_raises_with_the_first_traceback(budget, c
     assert len(study.X) == calls
     study.run(bowl, calls + 3, progress=False)
     assert study.Y[calls:].isfinite().sum() == 3
-
-
-def test_a_call_that_hangs_fails_at_the_time_limit():
-    study, release = Study(one_output(), seed=0), threading.Event()
-    hanging = study.ask(2)[1].tolist()
-    study.run(lambda x: x.tolist() == hanging and release.wait(), 3, timeout=1, progress=False)
-    release.set()
-    assert list(study.failures) == [1]
-    assert "time limit of 1 s" in study.failures[1]
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,7 @@ def test_a_version_1_study_keeps_its_checks_and_its_prediction_errors(path):
     study = Study(case.problem, path=path)
     errors = study._ledger.state.observations.prediction_errors
     assert_close(errors[-6:].square(), errors.new_tensor(squares))
-    assert [check.calls for check in study._ledger.checks] == list(range(22, 32))
+    assert [check.calls for check in study._ledger.book.checks] == list(range(22, 32))
     study.run(case.simulator, 33, tolerance=0, progress=False)
     assert path.read_bytes().startswith(old)
     assert figures(Study(case.problem, path=path)) == figures(study)

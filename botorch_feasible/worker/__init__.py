@@ -1,0 +1,1 @@
+"""What runs where the simulator does. It imports neither torch nor BoTorch."""

@@ -1,0 +1,73 @@
+"""The programs that one call has started, and their end."""
+
+import os
+import secrets
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+# Programs inherit this variable, so it finds those that have lost their parent, as after `cmd &`.
+_MARK = "BOTORCH_FEASIBLE_CALL"
+# Seconds between the request to end and the kill, in which a solver can return its licence.
+_GRACE = 3.0
+
+
+class Programs:
+    """Those that this thread starts within the `with` block. Earlier ones are left alone."""
+
+    def __enter__(self) -> Self:
+        self._thread, self._mark = threading.get_native_id(), None
+        # The environment is the whole process's, so calls on other threads cannot be marked.
+        if threading.current_thread() is threading.main_thread():
+            self._mark = os.environ[_MARK] = secrets.token_hex(8)
+        self._earlier = set(self._children())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._mark:
+            os.environ.pop(_MARK, None)
+
+    def running(self) -> set[psutil.Process]:
+        roots = []
+        for pid in set(self._children()) - self._earlier:
+            with suppress(psutil.Error):
+                roots.append(psutil.Process(pid))
+        for process in psutil.process_iter() if self._mark else ():
+            with suppress(psutil.Error):
+                if process.pid != os.getpid() and process.environ().get(_MARK) == self._mark:
+                    roots.append(process)
+        found = set(roots)
+        for root in roots:
+            with suppress(psutil.Error):
+                found.update(root.children(recursive=True))
+        return found
+
+    def end(self, processes: set[psutil.Process]) -> None:
+        """Returns when they have gone. It reaps none, which would hide their exit from the call."""
+        for stop in (psutil.Process.terminate, psutil.Process.kill):
+            for process in filter(_alive, processes):
+                with suppress(psutil.Error):
+                    stop(process)
+            limit = time.monotonic() + _GRACE
+            while any(map(_alive, processes)) and time.monotonic() < limit:
+                time.sleep(0.01)
+
+    def _children(self) -> list[int]:
+        if self._mark:
+            return [child.pid for child in psutil.Process().children()]
+        # Only Linux tells which thread started a program.
+        with suppress(OSError):
+            return list(
+                map(int, Path(f"/proc/self/task/{self._thread}/children").read_text().split())
+            )
+        return []
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

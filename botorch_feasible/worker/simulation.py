@@ -1,0 +1,69 @@
+"""One call of the user's simulator, with its checks and its time limit."""
+
+import math
+import reprlib
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from botorch_feasible.numerics.arrays import as_array
+from botorch_feasible.worker.deadline import Deadline
+
+#: A call's outputs, the message of its failure, or why its value is no result.
+Outcome = list[float] | str | TypeError | ValueError
+
+
+@dataclass
+class Simulation:
+    """This is what a worker receives.
+
+    Attributes:
+        late: whether the call has passed its limit, which a thread's caller can see meanwhile.
+    """
+
+    simulator: Callable[..., Any]
+    n_outputs: int
+    timeout: float | None
+    late: bool = False
+
+    def __call__(self, *arguments: Any) -> Outcome:
+        if self.timeout is None:
+            return self._call(arguments)
+        # The clock runs on the worker, so time in a queue does not count.
+        deadline = Deadline(self.timeout, partial(setattr, self, "late", True))
+        outcome = deadline.run(partial(self._call, arguments))
+        return self.timed_out if outcome is None else outcome
+
+    @property
+    def timed_out(self) -> str:
+        return f"Timed out: the call outlasted its time limit of {self.timeout:g} s."
+
+    def _call(self, arguments: tuple[Any, ...]) -> Outcome:
+        try:
+            value = self.simulator(*arguments)
+        except Exception:
+            return traceback.format_exc().rstrip()
+        try:
+            return self._outputs(value)
+        except (TypeError, ValueError) as error:
+            return type(error)(f"{error}. Its value was {reprlib.repr(value)}.")
+
+    def _outputs(self, value: Any) -> list[float]:
+        outputs = as_array(_plain(value), "The simulator's result").flatten().tolist()
+        if len(outputs) == 1 and not math.isfinite(outputs[0]):
+            return outputs * self.n_outputs
+        if len(outputs) != self.n_outputs:
+            raise ValueError(
+                f"The simulator must return {self.n_outputs} output(s), one for each limit of "
+                f"the feasible region, but it returned {len(outputs)}"
+            )
+        return outputs
+
+
+def _plain(value: Any) -> Any:
+    """With lists for tensors, which may need gradients or lie on a GPU."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "detach") else value

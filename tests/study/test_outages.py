@@ -1,0 +1,103 @@
+import itertools
+import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from botorch_feasible import Study
+from botorch_feasible.test_functions import Diode, error
+from tests.study.doubles import PATIENCE, bowl, distinct, one_output
+
+
+def licence():
+    raise OSError("no licence")
+
+
+def until(calls, simulator, then=licence):
+    """It works for so many calls. The second result lists them all."""
+    seen, count = [], itertools.count()
+    return (
+        lambda x: seen.append(x.tolist()) or (simulator(x) if next(count) < calls else then()),
+        seen,
+    )
+
+
+@pytest.mark.parametrize("then", [licence, lambda: math.nan, lambda: None, lambda: -999.0])
+def test_an_outage_stops_the_run_and_spoils_nothing(then, path):
+    case = Diode()
+    simulator, seen = until(9, case.simulator, then)
+    study = Study(case.problem, seed=0, path=path, codes=[-999])
+    with pytest.raises(RuntimeError, match="fails wherever"):
+        study.run(simulator, 50, progress=False)
+    assert len(seen) <= 16
+    assert seen[-1] in seen[:9]
+    study = Study(case.problem, path=path, codes=[-999])
+    assert (len(study.X), study.failures) == (9, {})
+    estimate = study.run(case.simulator, 50, progress=False)
+    assert all(x in study.X.tolist() for x in seen)
+    assert error(estimate, case) < 0.02
+
+
+@pytest.mark.usefixtures("random_learner")
+@pytest.mark.parametrize(("workers", "batch_size"), [(0, 8), (4, 4), (16, 16)])
+def test_an_outage_in_batches_costs_no_budget(workers, batch_size):
+    study, (simulator, seen) = Study(one_output(), seed=0), until(20, bowl)
+    with ThreadPoolExecutor(workers or 1) as pool:
+        options = {"batch_size": batch_size, "executor": pool if workers else None}
+        with pytest.raises(RuntimeError, match=r"(?s)fails wherever.*no licence"):
+            study.run(simulator, 200, progress=False, **options)
+    assert (len(study.X), study.failures) == (20, {})
+    assert len(seen) < 30 + 3 * batch_size
+    study.run(bowl, 200, progress=False)
+    assert {*map(tuple, seen)} <= {*map(tuple, study.X.tolist())}
+    assert distinct(study.X)
+
+
+@pytest.mark.usefixtures("random_learner")
+def test_a_slow_success_does_not_clear_the_failures_that_it_overtook():
+    study, release, count = Study(one_output(), seed=0), threading.Event(), itertools.count()
+    study.run(bowl, 20, progress=False)
+
+    def simulator(x):
+        if (number := next(count)) == 0:
+            return release.wait(PATIENCE)
+        if number == 3:
+            release.set()
+        licence()
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="fails wherever"):
+        study.run(simulator, 99, batch_size=2, executor=pool, progress=False)
+    assert (len(study.X), study.failures) == (21, {})
+
+
+@pytest.mark.usefixtures("random_learner")
+def test_an_outage_that_takes_the_last_batch_is_noticed():
+    study, (simulator, _) = Study(one_output(), seed=0), until(20, bowl)
+    study.run(simulator, 20, progress=False)
+    with ThreadPoolExecutor(8) as pool, pytest.raises(RuntimeError, match="fails wherever"):
+        study.run(simulator, 28, batch_size=8, executor=pool, progress=False)
+    assert (len(study.X), len(study.pending)) == (20, 8)
+
+
+@pytest.mark.usefixtures("random_learner")
+def test_designs_that_fail_in_a_row_cost_one_control():
+    study = Study(one_output(), seed=0)
+    X = study.ask(20)
+    study.run(lambda x: math.nan if x.tolist() in X[10:15].tolist() else 1.0, 21, progress=False)
+    assert torch.equal(study.X[list(study.failures)], X[10:15])
+    assert len(study.X.unique(dim=0)) == 20
+
+
+@pytest.mark.usefixtures("random_learner")
+@pytest.mark.parametrize("rate", [0.1, 0.3, 0.6])
+def test_a_flaky_cluster_is_no_outage(rate):
+    for seed in range(5):
+        study, draw = (
+            Study(one_output(), seed=seed, n_initial=20),
+            np.random.default_rng(seed).random,
+        )
+        study.run(lambda x, draw=draw: math.nan if draw() < rate else 1.0, 100, progress=False)
+        assert len(study.X.unique(dim=0)) >= 92
