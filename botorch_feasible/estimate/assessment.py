@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property, partial
+from statistics import median_low
 from typing import NamedTuple
 
 from torch import Tensor
@@ -36,11 +38,13 @@ class Evidence(NamedTuple):
 
     Attributes:
         scores: `k x p` errors of the newest predictions, in the model's standard deviations.
+        errors: the rough expected errors of the last few fits before this one.
     """
 
     calls: Observations
     suspects: list[int]
     scores: Tensor
+    errors: Sequence[float] = ()
 
 
 class Estimator(ABC):
@@ -77,8 +81,9 @@ class Estimator(ABC):
 
     @property
     def deviation(self) -> float:
-        """The same, with what finer nodes could still move."""
-        return self.misclassified + self.assessment.node_error * self.assessment.sample.volume
+        """The same, with what finer nodes could still move and what one fit may overlook."""
+        whole = self.assessment
+        return self.misclassified + (whole.node_error + whole.luck) * whole.sample.volume
 
     @property
     def expected_error(self) -> float:
@@ -164,6 +169,14 @@ class Assessment(Estimator):
     def node_error(self) -> float:
         """The share of the set that finer nodes could still move."""
         return self._refined[1]
+
+    @property
+    def luck(self) -> float:
+        """By how much this fit claims less error than the last few: one is often too sure."""
+        if self.evidence is None or not self.evidence.errors or self.sample.volume == 0:
+            return 0.0
+        own = self.misclassified / self.sample.volume + self.node_error
+        return max(0.0, median_low([*self.evidence.errors, own]) - own)
 
     def value(self, designs: Tensor) -> Tensor:
         return self.posterior.value(designs)

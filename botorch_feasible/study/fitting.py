@@ -1,5 +1,6 @@
 """From a study's calls to a calibrated model, and its posterior of the set."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -18,7 +19,8 @@ from botorch_feasible.posterior.base import read_for
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
-from botorch_feasible.study.state import Start
+from botorch_feasible.study.state import State
+from botorch_feasible.study.stopping import recent_errors
 
 # The newest predictions, which tell of the model as it now is.
 _RECORD = 32
@@ -50,8 +52,8 @@ class Fitting:
     n_initial: int
     plateaus: tuple[float, ...]
 
-    def __call__(self, calls: Observations, start: Start, seed: int) -> Fitted:
-        limited = self.problem.feasible.limited
+    def __call__(self, calls: Observations, state: State, seed: int) -> Fitted:
+        limited, start = self.problem.feasible.limited, state.start
         if calls.measured(limited) == 0:
             raise RuntimeError(
                 "The study has no result yet of some output: tell it one, or run it."
@@ -73,7 +75,9 @@ class Fitting:
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
-        evidence = Evidence(calls, suspects, data.prediction_errors[-_RECORD:] * factors.rsqrt())
+        scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
+        errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
+        evidence = Evidence(calls, suspects, scores, errors)
         starts = crashes.starts if crashes else starts
         return Fitted(data, suspects, model, raw, starts, Assessment(posterior, evidence))
 

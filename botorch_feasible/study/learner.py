@@ -161,7 +161,8 @@ class Learner:
         if fitted.suspects:
             left_out = f"rows {fitted.suspects}, which the other results contradict, are left out"
             remarks.append(("Suspects", left_out))
-        own = whole if output is None else Assessment(whole.coarse.only(output), whole.evidence)
+        evidence = whole.evidence and whole.evidence._replace(errors=())
+        own = whole if output is None else Assessment(whole.coarse.only(output), evidence)
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
@@ -206,7 +207,7 @@ class Learner:
     @no_autograd
     def _fitted(self, state: State) -> Fitted:
         cache = self._screened(state)
-        cache.fitted = cache.fitted or self._fitting(cache.calls, state.start, self.seed)
+        cache.fitted = cache.fitted or self._fitting(cache.calls, state, self.seed)
         return cache.fitted
 
 

@@ -71,7 +71,7 @@ class Standing:
             self.claim, span = "empty", _EMPTY_PER_INPUT * (calls.X.shape[1] + 1)
         elif self._now.error < tolerance:
             start = _since(checks, lambda check: check.error < _SCATTER * tolerance)
-            last = [check.error for check in checks if check.calls >= len(calls) - _CONFIRMING]
+            last = recent_errors(checks, len(calls))
             self.claim = "converged" if fmean(last) < tolerance else None
         foreseen = (calls.scores[:, self._outputs].abs() <= _PLAUSIBLE).all(-1)
         # A crash confirms nothing, and is a surprise unless crashes have a pattern.
@@ -113,6 +113,11 @@ class Standing:
             return "empty" if miss == 1 and assessment.sample.volume == 0 else None
         # After a miss, the error must be small enough to survive one of that size.
         return "converged" if assessment.expected_error < self._tolerance / miss else None
+
+
+def recent_errors(checks: Sequence[Check], calls: int) -> list[float]:
+    """Those that must confirm a claim after so many calls."""
+    return [check.error for check in checks if check.calls >= calls - _CONFIRMING]
 
 
 def _since(checks: Sequence[Check], holds: Callable[[Check], bool]) -> int:

@@ -67,6 +67,13 @@ def test_promises_hold_for_a_model_that_is_far_too_sure(monkeypatch):
     assert rough(points[Estimate(model, problem).conservative().contains(points)]).max() > 0
 
 
+@pytest.mark.parametrize(("earlier", "claimed"), [([0.3, 0.2, 0.25, 0.4], 0.25), ([9, 0, 0, 0], 0)])
+def test_one_fit_does_not_outvote_the_last_few(earlier, claimed):
+    assessment = told(FeasibleSet(cube(2), below(0.1)), bowl).estimate()._assessment
+    again = Assessment(assessment.coarse, assessment.evidence._replace(errors=earlier))
+    assert again.expected_error == about(claimed, abs=0.005)
+
+
 def test_no_promise_holds_a_violation_that_the_model_left_out():
     def fit(X, Y, Yvar):
         return Surrogate().fit(X[:-1], Y[:-1])
