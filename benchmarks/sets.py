@@ -5,6 +5,10 @@ where it is lowest or highest, and BoTorch's constrained problems. "Awkward" is 
 simulators return, and "uncertain" are quantile sets with several ways to fail. A run has the
 default stop and 100 calls. It is *solved* if it converges with at most 4% error, and *false* if it
 stops by itself with more. Means are geometric, with errors under 0.5% counted as 0.5%.
+
+A run is *broken* if `conservative()`, `box()` or `safest()` has a design outside the true set, and
+*refused* if it stops by itself and lacks one of them. *Held* is the median share of the true set in
+`conservative()`, on solved runs. The *ratio* is of true to expected error, for errors over 0.5%.
 """
 
 import statistics
@@ -22,8 +26,11 @@ from benchmarks.harness import Benchmark, Job, Result, median, percent, run_stud
 from botorch_feasible import FeasibleSet, above, below
 from botorch_feasible import test_functions as cases
 from botorch_feasible.problems import Problem
+from botorch_feasible.problems.nodes import extremes
 
 BUDGET, TOLERANCE, SEEDS, LEAST_ERROR = 100, 0.02, 3, 0.005
+# Designs on which a promise is tried.
+PROBES = 1024
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,33 @@ GROUPS: dict[str, dict[str, cases.Case]] = {
 
 def run(case: cases.Case, seed: int) -> Result:
     # A copy, since a simulator may count its calls.
-    return run_study(replace(case), seed, BUDGET, tolerance=TOLERANCE)[1]
+    study, result = run_study(replace(case), seed, BUDGET, tolerance=TOLERANCE)
+    estimate, verdicts = study.estimate(), []
+    inner = estimate.conservative()
+    for designs in (
+        lambda: inner.sample(PROBES),
+        lambda: torch.lerp(*estimate.box(), extremes(PROBES, case.problem.dim)[0]),
+        lambda: estimate.safest()[None],
+    ):
+        try:
+            verdicts.append("kept" if case.contains(designs()).all() else "broken")
+        except ValueError:
+            verdicts.append("refused")
+    return result | {"promises": verdicts, "held": inner.volume / case.volume}
+
+
+def claims(name: str, runs: list[Result]) -> list[object]:
+    stopped = [run for run in runs if run["stop_reason"] != "budget"]
+    solved = [run for run in stopped if run["error"] <= 2 * TOLERANCE]
+    ratios = [run["error"] / run["expected_error"] for run in runs if run["error"] > LEAST_ERROR]
+    return [
+        name,
+        f"{sum('broken' in run['promises'] for run in runs)} of {len(runs)}",
+        f"{sum('refused' in run['promises'] for run in stopped)} of {len(stopped)}",
+        percent(median(solved, "held")) if solved else "",
+        f"{sum(ratio < 2 for ratio in ratios)} of {len(ratios)}",
+        f"{statistics.median(ratios):.2f}" if ratios else "",
+    ]
 
 
 def cells(name: str, runs: list[Result]) -> list[object]:
@@ -143,6 +176,8 @@ def main() -> None:
             bench.report(["Problem", *header], [cells(*row) for row in results.items()], group)
             totals[group] = [run for runs in results.values() for run in runs]
     bench.report(["Group", *header], [cells(*row) for row in totals.items()], "All")
+    header = ["Group", "Broken", "Refused", "Held", "Ratio under 2", "Median ratio"]
+    bench.report(header, [claims(*row) for row in totals.items()], "Claims")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from botorch_feasible.study.learner import Learner
@@ -52,17 +53,24 @@ class Campaign:
             calls.collect(self._record, wait=False)
             budget = max_calls - len(ledger) - len(calls)
             room = min(budget, batch_size - len(calls) - calls.late)
-            if self._test_for_outage(spare=budget > 0, free=batch_size > len(calls) + calls.late):
+            control = self._control(spare=budget > 0)
+            if control is not None and batch_size > len(calls) + calls.late:
+                ledger.ask(control[None], [{}])
+                self._watch.begin()
+                calls.start(Call(control, len(ledger), control=True))
                 continue
             # Failures come back sooner than results, so wait for the rest before giving up.
             failing = self._fruitless_calls() >= self._learner.n_initial or self._unread
             if room <= 0 or failing or self._watch.misses or calls.queued:
-                if (not calls and (failing or budget <= 0)) or (self._unread and calls.queued):
+                spent = budget <= 0 and control is None
+                if (not calls and (failing or spent)) or (self._unread and calls.queued):
                     break
                 calls.collect(self._record, wait=True)
             elif backlog:
-                for _ in range(min(room, len(backlog))):
-                    calls.start(Call(backlog.popleft(), len(ledger)))
+                for row in [backlog.popleft() for _ in range(min(room, len(backlog)))]:
+                    # Another thread may have told or cancelled it meanwhile.
+                    if (ledger.book.pending == row).all(-1).any():
+                        calls.start(Call(row, len(ledger)))
             elif verdict := self._verdict(tolerance):
                 if not calls:
                     return verdict
@@ -84,11 +92,11 @@ class Campaign:
         if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
             self.show(check.volume, check.error)
 
-    def _test_for_outage(self, spare: bool, free: bool) -> bool:
-        """Whether a control was started."""
+    def _control(self, spare: bool) -> Tensor | None:
+        """The row that would now test for an outage, if any. Raises once one is proved."""
         ledger = self._ledger
         with ledger.lock:
-            row = self._watch.control(spare) if free else None
+            row = self._watch.control(spare)
             if self._watch.proved:
                 victims = self._watch.victims()
                 message = ledger.book.failures.get(victims[-1], "It returned an error code.")
@@ -99,10 +107,7 @@ class Campaign:
                     "count, and their designs are pending: mend the cause, and call run again. "
                     f"The last:\n{message}"
                 )
-            if row is not None:
-                ledger.ask(row[None], [{}])
-                self._calls.start(Call(row, len(ledger), control=True))
-        return row is not None
+        return row
 
     def _record(self, call: Call, outcome: Outcome) -> None:
         ledger, row = self._ledger, call.row
@@ -130,10 +135,15 @@ class Campaign:
         return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
 
     def _has_succeeded(self) -> bool:
-        return any(told.failure is None for told in self._ledger.book.told)
+        """In this run, or earlier at a row that a control could repeat."""
+        book = self._ledger.book
+        if any(told.failure is None for told in book.told[self._told_before :]):
+            return True
+        earlier = (told for told in reversed(book.told) if told.failure is None)
+        return any(not told.retracted and book.permits(told.row[None]) for told in earlier)
 
     def _fruitless_calls(self) -> int:
-        """The calls of this run, as long as no call of the study has succeeded."""
+        """The calls of this run, as long as none has succeeded."""
         return 0 if self._has_succeeded() else len(self._ledger) - self._told_before
 
     def _raise_if_fruitless(self) -> None:

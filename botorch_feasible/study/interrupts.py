@@ -1,9 +1,11 @@
 """Keeping Ctrl-C out of the few steps that must happen whole."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -13,8 +15,15 @@ def uninterrupted() -> Iterator[None]:
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield  # no KeyboardInterrupt can arrive here
         return
-    caught = []
-    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    caught, process = [], os.getpid()
+
+    def put_off(*arguments: Any) -> None:
+        if os.getpid() == process:
+            caught.append(arguments)
+        else:  # a worker that was forked within the block
+            handler(*arguments)
+
+    signal.signal(signal.SIGINT, put_off)
     try:
         yield
     finally:

@@ -101,7 +101,9 @@ class Ledger:
             self._cancel_barred()
             rows = zip(X.tolist(), notes, strict=True)
             self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
-            self._refused = []
+            # A row that is asked again may well give the same result.
+            again = X.tolist()
+            self._refused = [own for own in self._refused if all(r["x"] not in again for r in own)]
 
     def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None, masked: Any = None) -> None:
         """Add results. Trying again after a write has failed adds nothing twice."""
@@ -125,7 +127,9 @@ class Ledger:
             self._commit([{"event": "cancel", "x": x} for x in X.tolist()])
 
     def outage(self, calls: list[int]) -> None:
-        self._commit([{"event": "outage", "calls": calls}])
+        with self.writing():
+            self._commit([{"event": "outage", "calls": calls}])
+            self.book.bar_forbidden()
 
     def stop(self, reason: str, note: Record) -> None:
         self._commit([{"event": "stop", "reason": reason, **note}])

@@ -14,7 +14,7 @@ from botorch_feasible.study.simulators import Call
 # A streak of at least so many failures, and so unlikely, earns a control, which costs a call.
 _STREAK, _UNLIKELY = 3, 1e-2
 # Only one so unlikely earns it when the budget is spent.
-_BEYOND_BUDGET = 1e-5
+_BEYOND_BUDGET = 1e-3
 # So many failed controls, and so unlikely, prove an outage. Fewer mistake a flaky cluster for one.
 _CONTROLS, _PROOF = (2, 8), 1e-3
 
@@ -31,6 +31,10 @@ class Watch:
         self._started: dict[int, int] = {}
         self._testing, self._ended, self._rate = False, -1, 0.0
         self.misses, self._cleared = 0, 0
+
+    def begin(self) -> None:
+        """That a control has started."""
+        self._testing = True
 
     def note(self, call: Call, index: int) -> None:
         """That this call has ended, and has that index."""
@@ -59,7 +63,6 @@ class Watch:
         if not len(rows := rows[book.permits(rows)]):
             self.misses = 0
             return None
-        self._testing = True
         return rows[-1 - self.misses % len(rows)]
 
     @property

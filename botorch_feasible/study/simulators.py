@@ -64,7 +64,9 @@ class LocalCalls:
         """With `wait`, make the next call and record it."""
         if wait:
             call = self._queue.popleft()
-            record(call, self._simulation(*self._problem.arguments(call.row)))
+            outcome = self._simulation(*self._problem.arguments(call.row))
+            with uninterrupted():
+                record(call, outcome)
 
     def finish(self, record: Recorder, cause: BaseException) -> None:
         self._queue.clear()
@@ -112,9 +114,8 @@ class PooledCalls:
 
     def finish(self, record: Recorder, cause: BaseException) -> None:
         """Withdraw the calls that have not started, and record the others as they end."""
-        hurried = isinstance(cause, KeyboardInterrupt)
         with uninterrupted():
-            for future in [f for f in self._flying if not f.done() and self._withdraw(f, hurried)]:
+            for future in [f for f in self._flying if not f.done() and self._withdraw(f)]:
                 del self._flying[future]
         if running := sum(not future.done() for future in self._flying):
             message = (
@@ -129,14 +130,14 @@ class PooledCalls:
                 with suppress(Exception):  # the ledger keeps what it cannot write
                     self._settle(future, record)
 
-    def _withdraw(self, future: Future[Outcome], hurried: bool) -> bool:
+    def _withdraw(self, future: Future[Outcome]) -> bool:
         # Dask's futures never say that they run, and cancelling one throws its result away.
         if future.running() or type(self._executor).__name__ == "ClientExecutor":
             return False
         try:
             return future.cancel()
         except NotImplementedError:
-            return hurried
+            return False
 
     def _ended(self, wait: bool) -> list[Future[Outcome]]:
         if wait:

@@ -31,6 +31,7 @@ class Deadline:
     def __init__(self, seconds: float, on_late: Callable[[], None]) -> None:
         self._seconds, self._on_late = min(seconds, threading.TIMEOUT_MAX), on_late
         self._thread, self._returned, self._late = threading.get_ident(), threading.Event(), False
+        self._swept = threading.Event()
         self._interrupts = bool(_SIGNAL) and threading.current_thread() is threading.main_thread()
 
     def run(self, call: Callable[[], Value]) -> Value | None:
@@ -49,7 +50,7 @@ class Deadline:
                 if self._interrupts:
                     signal.signal(_SIGNAL, before or signal.SIG_DFL)
             if self._late:
-                programs.end(programs.running())
+                programs.end()
         # Once its programs were ended, a call's value may be that of a stale file.
         return None if self._late else value
 
@@ -58,15 +59,19 @@ class Deadline:
         while not self._returned.wait(wait):
             self._late, wait = True, _AGAIN
             self._on_late()
-            # Listed first: an interrupted `subprocess.run` kills its child, and orphans the rest.
-            running = programs.running()
+            self._swept.clear()
             if self._interrupts:
                 signal.pthread_kill(self._thread, _SIGNAL)
-            programs.end(running)
+            try:
+                programs.end()
+            finally:
+                self._swept.set()
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         inside = any(f.f_code is _interruptible.__code__ for f, _ in traceback.walk_stack(frame))
         if self._late and inside:
+            # Interrupted sooner, `subprocess.run` would kill its child with no time to clean up.
+            self._swept.wait()
             raise Overdue
 
 

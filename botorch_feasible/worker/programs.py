@@ -31,7 +31,7 @@ class Programs:
         if self._mark:
             os.environ.pop(_MARK, None)
 
-    def running(self) -> set[psutil.Process]:
+    def _running(self) -> set[psutil.Process]:
         roots = []
         for pid in set(self._children()) - self._earlier:
             with suppress(psutil.Error):
@@ -46,8 +46,9 @@ class Programs:
                 found.update(root.children(recursive=True))
         return found
 
-    def end(self, processes: set[psutil.Process]) -> None:
+    def end(self) -> None:
         """Returns when they have gone. It reaps none, which would hide their exit from the call."""
+        processes = self._running()
         for stop in (psutil.Process.terminate, psutil.Process.kill):
             for process in filter(_alive, processes):
                 with suppress(psutil.Error):

@@ -1,7 +1,6 @@
 """Whatever ends a run, no finished call is dropped."""
 
 import errno
-import itertools
 import json
 import os
 import threading
@@ -119,24 +118,22 @@ def test_a_tell_that_is_tried_again_counts_once(path, monkeypatch):
         for _ in range(2):
             with pytest.raises(OSError, match="No space"):
                 study.tell([0, 200], 1)
+    study.ask()
     study.tell([0, 200], 1)
     assert Study(one_output(), path=path).Y.tolist() == [[1]]
     study.tell([0, 200], 1)
     assert len(study.Y) == 2
 
 
-def test_ctrl_c_with_futures_that_cannot_be_cancelled(monkeypatch):
+def test_ctrl_c_with_futures_that_cannot_be_cancelled(ending, monkeypatch):
     class Stubborn(Future):
         def cancel(self):
             raise NotImplementedError
 
     class Pool(Executor):
-        count = itertools.count()
-
         def submit(self, function, x):
             future = Stubborn()
-            if next(self.count) % 2:
-                future.set_result(function(x))
+            threading.Thread(target=lambda: future.set_result(function(x))).start()
             return future
 
     def verdict(self, state, tolerance):
@@ -146,8 +143,23 @@ def test_ctrl_c_with_futures_that_cannot_be_cancelled(monkeypatch):
     monkeypatch.setattr(RandomLearner, "verdict", verdict)
     study = Study(one_output())
     with pytest.raises(KeyboardInterrupt):
-        study.run(bowl, 9, batch_size=4, executor=Pool(), progress=False)
-    assert (len(study.X), len(study.pending)) == (2, 2)
+        study.run(one_then_three(ending), 9, batch_size=4, executor=Pool(), progress=False)
+    assert (len(study.X), len(study.pending)) == (4, 0)
+
+
+def test_a_row_that_is_told_or_cancelled_during_a_run_is_not_simulated():
+    study = Study(one_output(), seed=0)
+    X, seen = study.ask(3), []
+
+    def simulator(x):
+        if not seen:
+            study.tell(X[1], 7)
+            study.cancel(X[2])
+        seen.append(x.tolist())
+        return 1
+
+    study.run(simulator, 4, progress=False)
+    assert [x in seen for x in X.tolist()] == [True, False, False]
 
 
 def test_another_thread_may_tell_during_a_run_but_not_run(path):

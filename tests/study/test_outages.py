@@ -1,13 +1,14 @@
 import itertools
 import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
-from botorch_feasible import Study
+from botorch_feasible import FeasibleSet, Study, below
 from botorch_feasible.test_functions import Diode, error
 from tests.study.doubles import PATIENCE, bowl, distinct, one_output
 
@@ -101,3 +102,32 @@ def test_a_flaky_cluster_is_no_outage(rate):
         )
         study.run(lambda x, draw=draw: math.nan if draw() < rate else 1.0, 100, progress=False)
         assert len(study.X.unique(dim=0)) >= 92
+
+
+@pytest.mark.usefixtures("random_learner")
+def test_an_outage_in_which_the_last_calls_hang_is_noticed():
+    study = Study(one_output(), seed=0)
+    study.run(bowl, 20, progress=False)
+    options = {"batch_size": 4, "timeout": 0.05, "progress": False}
+    with ThreadPoolExecutor(4) as pool, pytest.raises(RuntimeError, match=r"(?s)wherever.*Timed"):
+        study.run(lambda x: time.sleep(1.2), 24, executor=pool, **options)
+    assert (len(study.X), study.failures) == (20, {})
+
+
+def test_an_outage_in_a_new_box_stops_the_run(path):
+    study = Study(FeasibleSet({"a": (0, 1)}, below(0.5)), seed=0, path=path)
+    study.run(sum, 6, progress=False)
+    study = Study(FeasibleSet({"a": (1.1, 2)}, below(0.5)), path=path)
+    with pytest.raises(RuntimeError, match=r"(?s)initial calls.*no licence"):
+        study.run(lambda x: licence(), 50, progress=False)
+    assert len(study.X) == 12
+
+
+def test_an_outage_brings_back_no_forbidden_row(path):
+    study = Study(FeasibleSet({"a": (0, 1)}, below(0.5)), n_initial=30, seed=0, path=path)
+    study.run(until(20, sum)[0], 22, progress=False)
+    high = float(study.X[20:].max()) - 0.01
+    study = Study(FeasibleSet({"a": (0, high)}, below(0.5)), path=path)
+    with pytest.raises(RuntimeError, match="fails wherever"):
+        study.run(lambda x: licence(), 50, progress=False)
+    assert study.pending.max() <= high

@@ -165,6 +165,13 @@ def test_ctrl_c_while_a_result_is_written_keeps_it_once(path, monkeypatch):
         assert (len(view.X), len(view.pending), view.stop_reason) == (1, 2, None)
 
 
+@pytest.mark.usefixtures("_ctrl_c")
+def test_workers_that_a_run_forks_still_hear_ctrl_c(processes):
+    Study(one_output()).run(bowl, 1, executor=processes, progress=False)
+    error = processes.submit(signal.raise_signal, signal.SIGINT).exception()
+    assert isinstance(error, KeyboardInterrupt)
+
+
 @pytest.mark.parametrize("simulator", [lambda: 0.0, lambda a, b: 0.0, lambda x, *, mesh: 0.0])
 def test_a_simulator_with_the_wrong_arguments_is_refused_before_any_call(simulator):
     study = Study(two_outputs(), seed=0)

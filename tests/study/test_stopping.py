@@ -8,8 +8,10 @@ import pytest
 import torch
 
 from botorch_feasible.numerics.tensors import CPU, Stream
-from botorch_feasible.problems import Observations
+from botorch_feasible.problems import FeasibleSet, Observations, below
 from botorch_feasible.study.stopping import Check, Standing
+
+SQUARE = FeasibleSet({"a": (0, 1), "b": (0, 1)}, below(0))
 
 
 def standing(errors, *, calls=40, brought=20, every=1, volume=0.2, evidence=0.0, **options):
@@ -29,7 +31,7 @@ def standing(errors, *, calls=40, brought=20, every=1, volume=0.2, evidence=0.0,
     ]
     errors = [*errors, *errors[-1:] * len(audits)]
     checks = [Check(n, volume, error, evidence) for n, error in zip(counts, errors, strict=True)]
-    posterior = SimpleNamespace(outputs=[0], crashes=options.get("pattern"))
+    posterior = SimpleNamespace(outputs=[0], crashes=options.get("pattern"), problem=SQUARE)
     return Standing(checks, data, posterior, 0.02), data
 
 

@@ -104,6 +104,13 @@ def test_the_programs_of_a_late_call_are_ended(where, script, processes, tmp_pat
     assert list(study.failures) == [1]
 
 
+def test_a_program_gets_the_time_to_return_its_licence(tmp_path):
+    (study, late), file = with_a_late_row(), tmp_path / "returned"
+    script = "trap 'sleep 0.3; touch \"$1\"; exit' TERM; sleep 99 & wait"
+    study.run(partial(shell, script, file, late), 2, timeout=0.5, progress=False)
+    assert file.exists()
+
+
 def test_a_call_that_cannot_be_ended_keeps_its_place_even_into_the_next_run():
     (study, late), release, overlaps = with_a_late_row(), threading.Event(), []
     inside = threading.Lock()
