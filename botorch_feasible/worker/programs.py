@@ -31,7 +31,8 @@ class Programs:
         if self._mark:
             os.environ.pop(_MARK, None)
 
-    def _running(self) -> set[psutil.Process]:
+    def _running(self) -> list[psutil.Process]:
+        """The oldest first: a script whose child ends before it is told to would skip its trap."""
         roots = []
         for pid in set(self._children()) - self._earlier:
             with suppress(psutil.Error):
@@ -40,11 +41,13 @@ class Programs:
             with suppress(psutil.Error):
                 if process.pid != os.getpid() and process.environ().get(_MARK) == self._mark:
                     roots.append(process)
-        found = set(roots)
+        found = {}
         for root in roots:
             with suppress(psutil.Error):
-                found.update(root.children(recursive=True))
-        return found
+                for process in [root, *root.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        found[process] = process.create_time(), process.pid
+        return sorted(found, key=found.__getitem__)
 
     def end(self) -> None:
         """Returns when they have gone. It reaps none, which would hide their exit from the call."""
