@@ -3,6 +3,9 @@
 One study makes 500 calls on 4 workers, threads and processes by turns, while faults strike at
 random. Each call notes its start and its end in a log of its own, against which the journal is
 checked at the end: no value may be lost, repeated or given to another design.
+
+A process pool that loses a worker fails every future at once. A call that ends in that instant is
+*stranded*: its value never reaches the study, and its row must still be pending.
 """
 
 import collections
@@ -112,6 +115,7 @@ class Soak:
         self.folder, self.path, self.random = folder, folder / "study.jsonl", random.Random(seed)
         self.simulator, self.struck = Simulator(folder), collections.Counter()
         self.problem, self.torn, self.forbidden = FeasibleSet(BOX, below(1)), [], 0
+        self.stranded = collections.Counter()
         self.study = self.opened(self.problem)
         self.study.tell([0, 0.5], truth([0, 0.5]))  # which has no logarithm
 
@@ -125,13 +129,16 @@ class Soak:
         narrow, total = accident == "narrower box", len(study.X) + 100
         if not ACCIDENTS[accident]:
             study, total = self.between_runs(accident, study), len(study.X) + 12
-        before = len(self.simulator.events()) if narrow else 0
+        before = len(self.simulator.events())
         with ExitStack() as repairs:
             try:
                 self.run(study, min(total, CALLS), accident, repairs)
             except ACCIDENTS[accident]:
                 self.struck["runs that ended on one"] += 1
         self.forbidden += narrow and sum(e[2][0] > 0.5 for e in self.simulator.events()[before:])
+        if accident == "dead worker":
+            values = (x for _, event, x, _ in self.simulator.events()[before:] if event == "value")
+            self.stranded.update(tuple(x) for x in values if x in study.pending.tolist())
         study.cancel([])  # any write will do, after the repair
         self.study = self.opened(self.problem)
 
@@ -195,7 +202,7 @@ class Soak:
         steps = [1 if event == "start" else -1 for name, event, _, _ in events if name in ended]
         aside = Path(f"{self.path}.torn").read_bytes().splitlines()
         faults = {
-            "lost": (finished - recorded).total(),
+            "lost": (finished - recorded - self.stranded).total(),
             "repeated": (recorded - finished).total(),
             "given to another design": int((Y - truth(X.T)).abs().gt(1e-12).sum()),
             "over the workers' number": max(0, int(torch.tensor(steps).cumsum(0).max()) - WORKERS),
@@ -204,6 +211,7 @@ class Soak:
             "torn lines destroyed": sum(line not in aside for line in self.torn),
         }
         print(f"{len(study.X)} calls recorded, {len(study.failures)} of them failed")
+        print(f"{self.stranded.total()} values stranded by a broken pool, and left pending")
         print(f"calls by their end: {dict(fates)}\naccidents: {dict(self.struck)}\n{faults}")
         check(not any(faults.values()), "the account does not balance")
 
