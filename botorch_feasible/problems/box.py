@@ -98,7 +98,9 @@ class Box:
         return x + (x.clamp(self.bounds[0], self.bounds[1]) - x).detach()
 
     def contains(self, x: Tensor) -> Tensor:
-        return ((x >= self.bounds[0]) & (x <= self.bounds[1])).all(-1)
+        """Of points with the box's first columns, or all."""
+        low, high = self.bounds[:, : x.shape[-1]]
+        return ((x >= low) & (x <= high)).all(-1)
 
     def separation(self, a: Tensor, b: Tensor, coarsest: float = _COARSEST) -> Tensor:
         """`n x m` largest gaps between two lists of points: at most 1 for the same one, rounded."""

@@ -116,8 +116,7 @@ class Book:
     def permits(self, rows: Tensor) -> Tensor:
         """Which rows are in the box and allowed by the constraint."""
         designs = rows[:, : self._problem.dim]
-        low, high = self._problem.input_bounds[:, : self._problem.dim]
-        inside = ((low <= designs) & (designs <= high)).all(-1)
+        inside = self._problem.input_space.contains(designs)
         if inside.any():
             inside[inside.clone()] = self._problem.allowed(designs[inside])
         return inside

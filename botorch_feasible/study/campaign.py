@@ -1,7 +1,7 @@
 """One `run`: keep the workers busy until the learner is satisfied or the budget is spent."""
 
-import math
 from collections import deque
+from functools import partial
 
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -22,6 +22,7 @@ class Campaign:
         self._ledger, self._learner, self._calls, self._bar = ledger, learner, calls, bar
         self._told_before, self._pending_before = len(ledger), ledger.book.pending
         self._watch = Watch(lambda: ledger.book, lambda: learner.crashed(ledger.state))
+        self._backlog = deque(self._pending_before)
         # Bad values that came before any success, so that the simulator itself may be at fault.
         self._unread: list[tuple[Call, TypeError | ValueError]] = []
 
@@ -32,8 +33,9 @@ class Campaign:
         except BaseException as cause:
             # Ctrl-C reaches a simulator's programs too, so a failure then proves nothing.
             doubted = isinstance(cause, KeyboardInterrupt) or self._watch.proved
+            record = partial(self._record_success, len(self._ledger)) if doubted else self._record
             try:
-                self._calls.finish(self._record_result if doubted else self._record, cause)
+                self._calls.finish(record, cause)
             finally:
                 self._ledger.flush()
             raise
@@ -47,30 +49,24 @@ class Campaign:
         self._bar.set_postfix_str((found if volume else "volume 0, no design found") + failed)
 
     def _simulate(self, max_calls: int, batch_size: int, tolerance: float) -> str:
-        ledger, calls = self._ledger, self._calls
-        backlog = deque(self._pending_before)
+        calls = self._calls
         while True:
             calls.collect(self._record, wait=False)
-            budget = max_calls - len(ledger) - len(calls)
-            room = min(budget, batch_size - len(calls) - calls.late)
+            budget = max_calls - len(self._ledger) - len(calls)
+            free = min(batch_size, calls.places) - len(calls) - calls.late
             control = self._control(spare=budget > 0)
-            if control is not None and batch_size > len(calls) + calls.late:
-                ledger.ask(control[None], [{}])
-                self._watch.begin()
-                calls.start(Call(control, len(ledger), control=True))
-                continue
-            # Failures come back sooner than results, so wait for the rest before giving up.
-            failing = self._fruitless_calls() >= self._learner.n_initial or self._unread
-            if room <= 0 or failing or self._watch.misses or calls.queued:
-                spent = budget <= 0 and control is None
-                if (not calls and (failing or spent)) or (self._unread and calls.queued):
-                    break
+            if control is not None and free > 0:
+                self._start_control(control)
+            elif control is None and (budget <= 0 or self._hopeless()):
+                # Failures come back sooner than results, so wait for the rest before giving up.
+                if not calls:
+                    self._raise_if_fruitless()
+                    return self._verdict(tolerance) or "budget"
                 calls.collect(self._record, wait=True)
-            elif backlog:
-                for row in [backlog.popleft() for _ in range(min(room, len(backlog)))]:
-                    # Another thread may have told or cancelled it meanwhile.
-                    if (ledger.book.pending == row).all(-1).any():
-                        calls.start(Call(row, len(ledger)))
+            elif free <= 0 or self._watch.misses:
+                calls.collect(self._record, wait=True)
+            elif self._backlog:
+                self._start(min(budget, free))
             elif verdict := self._verdict(tolerance):
                 if not calls:
                     return verdict
@@ -78,36 +74,44 @@ class Campaign:
                 while calls:
                     calls.collect(self._record, wait=True)
             else:
-                self._start_new(room, tolerance)
-        self._raise_if_fruitless()
-        return self._verdict(tolerance) or "budget"
+                self._ask(min(budget, batch_size - len(calls) - calls.late), tolerance)
+                self._start(free)
+                # Only now, so that no worker waits for the bar.
+                if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
+                    self.show(check.volume, check.error)
 
-    def _start_new(self, q: int, tolerance: float) -> None:
+    def _ask(self, q: int, tolerance: float) -> None:
         with self._ledger.writing():
             rows, notes = self._learner.propose(self._ledger.state, q, tolerance)
             self._ledger.ask(rows, notes)
-        for row in rows:
-            self._calls.start(Call(row, len(self._ledger)))
-        # Only now, so that no worker waits for the bar.
-        if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
-            self.show(check.volume, check.error)
+        self._backlog.extend(rows)
+
+    def _start(self, count: int) -> None:
+        for _ in range(min(count, len(self._backlog))):
+            row = self._backlog.popleft()
+            # Another thread may have told or cancelled it meanwhile.
+            if (self._ledger.book.pending == row).all(-1).any():
+                self._calls.start(Call(row, len(self._ledger)))
+
+    def _start_control(self, row: Tensor) -> None:
+        self._ledger.ask(row[None], [{}])
+        self._watch.testing = True
+        self._calls.start(Call(row, len(self._ledger), control=True))
 
     def _control(self, spare: bool) -> Tensor | None:
         """The row that would now test for an outage, if any. Raises once one is proved."""
-        ledger = self._ledger
-        with ledger.lock:
-            row = self._watch.control(spare)
-            if self._watch.proved:
-                victims = self._watch.victims()
-                message = ledger.book.failures.get(victims[-1], "It returned an error code.")
-                ledger.outage(victims)
-                raise RuntimeError(
-                    f"The simulator now fails wherever it is called, even at {self._watch.misses} "
-                    f"repeats of rows that had succeeded. The last {len(victims)} failures do not "
-                    "count, and their designs are pending: mend the cause, and call run again. "
-                    f"The last:\n{message}"
-                )
-        return row
+        with self._ledger.lock:
+            if not self._watch.proved:
+                return self._watch.control(spare)
+            victims = self._watch.victims()
+            message = self._message(victims[-1])
+            self._ledger.outage(victims)
+        raise RuntimeError(
+            f"The simulator now fails wherever it is called, even at {self._watch.misses} "
+            f"repeats of rows that had succeeded. The last {len(victims)} failures do not "
+            "count, and their designs are pending: mend the cause, and call run again. "
+            f"The last:\n{message}"
+        )
 
     def _record(self, call: Call, outcome: Outcome) -> None:
         ledger, row = self._ledger, call.row
@@ -126,25 +130,34 @@ class Campaign:
                 if self._unread and self._has_succeeded():
                     self._record(*self._unread.pop())
 
-    def _record_result(self, call: Call, outcome: Outcome) -> None:
-        limited = self._learner.problem.feasible.limited
-        if isinstance(outcome, list) and all(math.isfinite(outcome[i]) for i in limited):
-            self._record(call, outcome)
+    def _record_success(self, since: int, call: Call, outcome: Outcome) -> None:
+        """Leaves a failed call pending. Only the other results can show that a number is a code."""
+        if isinstance(outcome, list):
+            with self._ledger.lock:
+                self._record(call, outcome)
+                if failed := self._watch.failures(since):
+                    self._ledger.outage(failed)
 
     def _verdict(self, tolerance: float) -> str | None:
         return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
 
+    def _message(self, index: int) -> str:
+        return self._ledger.book.failures.get(index, "It returned an error code.")
+
     def _has_succeeded(self) -> bool:
         """In this run, or earlier at a row that a control could repeat."""
-        book = self._ledger.book
-        if any(told.failure is None for told in book.told[self._told_before :]):
-            return True
-        earlier = (told for told in reversed(book.told) if told.failure is None)
-        return any(not told.retracted and book.permits(told.row[None]) for told in earlier)
+        with self._ledger.lock:
+            watch = self._watch
+            return (
+                max(watch.successes(), default=-1) >= self._told_before or len(watch.controls()) > 0
+            )
 
     def _fruitless_calls(self) -> int:
         """The calls of this run, as long as none has succeeded."""
         return 0 if self._has_succeeded() else len(self._ledger) - self._told_before
+
+    def _hopeless(self) -> bool:
+        return bool(self._unread) or self._fruitless_calls() >= self._learner.n_initial
 
     def _raise_if_fruitless(self) -> None:
         book = self._ledger.book
@@ -156,5 +169,5 @@ class Campaign:
         if count := self._fruitless_calls():
             raise RuntimeError(
                 f"All {count} initial calls of the simulator failed. The first:\n"
-                f"{book.failures[self._told_before]}"
+                f"{self._message(self._told_before)}"
             )

@@ -80,7 +80,8 @@ class Ledger:
                 if self._holding:
                     raise RuntimeError("This study is running already.")
                 stack.enter_context(self._held())
-                self._cancel_barred()
+                self.flush()
+                self._commit(self._barred())
             yield
 
     @contextmanager
@@ -97,13 +98,12 @@ class Ledger:
                     stack.close()
 
     def ask(self, X: Tensor, notes: Sequence[Record]) -> None:
-        with self.writing():
-            self._cancel_barred()
-            rows = zip(X.tolist(), notes, strict=True)
-            self._commit([{"event": "ask", "x": x, **note} for x, note in rows])
+        with self.lock:
+            rows = X.tolist()
+            asks = [{"event": "ask", "x": x, **note} for x, note in zip(rows, notes, strict=True)]
+            self._commit(self._barred() + asks)
             # A row that is asked again may well give the same result.
-            again = X.tolist()
-            self._refused = [own for own in self._refused if all(r["x"] not in again for r in own)]
+            self._refused = [own for own in self._refused if all(r["x"] not in rows for r in own)]
 
     def tell(self, X: Tensor, Y: Tensor, Yvar: Tensor | None = None, masked: Any = None) -> None:
         """Add results. Trying again after a write has failed adds nothing twice."""
@@ -148,10 +148,9 @@ class Ledger:
         with self.writing():
             pass
 
-    def _cancel_barred(self) -> None:
-        with self.writing():
-            barred = (asked.row.tolist() for asked in self.book.asked if asked.barred)
-            self._commit([{"event": "cancel", "x": x} for x in barred])
+    def _barred(self) -> list[Record]:
+        """The records that cancel the pending rows which the problem forbids."""
+        return [{"event": "cancel", "x": a.row.tolist()} for a in self.book.asked if a.barred]
 
     def _catch_up(self, journal: Journal) -> None:
         if journal.changed:

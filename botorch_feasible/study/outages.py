@@ -24,43 +24,36 @@ class Watch:
 
     Attributes:
         misses: the controls that have failed since the last one that succeeded.
+        testing: whether a control is in flight.
     """
 
     def __init__(self, book: Callable[[], Book], failed: Callable[[], Tensor]) -> None:
         self._book, self._failed = book, failed
         self._started: dict[int, int] = {}
-        self._testing, self._ended, self._rate = False, -1, 0.0
-        self.misses, self._cleared = 0, 0
-
-    def begin(self) -> None:
-        """That a control has started."""
-        self._testing = True
+        self.misses, self.testing = 0, False
+        self._rate, self._cleared = 0.0, 0
 
     def note(self, call: Call, index: int) -> None:
         """That this call has ended, and has that index."""
         self._started[index] = call.told
         if call.control:
-            self._ended = index
+            self.misses, self.testing = self.misses + 1 if self._failed()[index] else 0, False
 
     def control(self, spare: bool) -> Tensor | None:
         """The row to repeat now, if any; `spare` is whether the budget has room."""
-        book, failed = self._book(), self._failed().tolist()
-        if self._ended >= 0:
-            self.misses = self.misses + 1 if failed[self._ended] else 0
-            self._testing, self._ended = False, -1
-        if self._testing or self.proved:
+        if self.testing:
             return None
         if not self.misses:
+            told, failed = self._book().told, self._failed().tolist()
             calls = len(failed)
-            while calls and failed[calls - 1] and book.told[calls - 1].asked:
+            while calls and failed[calls - 1] and told[calls - 1].asked:
                 calls -= 1
             streak, self._rate = len(failed) - calls, (sum(failed[:calls]) + 1) / (calls + 2)
             if streak < _STREAK or self._rate**streak > (_UNLIKELY if spare else _BEYOND_BUDGET):
                 return None
             # A slow call that succeeds late may have started before the outage did.
-            self._cleared = max((self._started.get(i, i) for i in self._successes()), default=0)
-        rows = book.rows[self._successes()]
-        if not len(rows := rows[book.permits(rows)]):
+            self._cleared = max((self._started.get(i, i) for i in self.successes()), default=0)
+        if not len(rows := self.controls()):
             self.misses = 0
             return None
         return rows[-1 - self.misses % len(rows)]
@@ -72,9 +65,18 @@ class Watch:
 
     def victims(self) -> list[int]:
         """The calls that have failed since the last success started."""
-        failed, told = self._failed().nonzero()[:, 0].tolist(), self._book().told
-        return [i for i in failed if i >= self._cleared and told[i].asked]
+        return self.failures(self._cleared)
 
-    def _successes(self) -> list[int]:
+    def failures(self, since: int) -> list[int]:
+        """The calls that were asked for and have failed, from this index on."""
+        failed, told = self._failed().nonzero()[:, 0].tolist(), self._book().told
+        return [i for i in failed if i >= since and told[i].asked]
+
+    def successes(self) -> list[int]:
         good = self._book().observations.answered & ~self._failed()
         return good.nonzero()[:, 0].tolist()
+
+    def controls(self) -> Tensor:
+        """The rows that have succeeded, and may be simulated again."""
+        rows = self._book().rows[self.successes()]
+        return rows[self._book().permits(rows)]

@@ -5,7 +5,6 @@ a future raises is never the design's fault: it is a dead worker, a broken pool 
 """
 
 import logging
-from collections import deque
 from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -17,6 +16,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor
 
 from botorch_feasible.problems import Problem
+from botorch_feasible.study.inputs import MAX_BATCH
 from botorch_feasible.study.interrupts import uninterrupted
 from botorch_feasible.worker.simulation import Outcome, Simulation
 
@@ -42,40 +42,34 @@ _LATE: WeakKeyDictionary[Executor, set[Future[Outcome]]] = WeakKeyDictionary()
 class LocalCalls:
     """Calls made one after another in this process."""
 
-    late = 0
+    places, late = 1, 0
 
     def __init__(self, problem: Problem, simulation: Simulation) -> None:
         self._problem, self._simulation = problem, simulation
-        self._queue: deque[Call] = deque()
+        self._next: list[Call] = []
 
     def __len__(self) -> int:
-        return len(self._queue)
-
-    @property
-    def queued(self) -> bool:
-        """Whether a batch that was chosen together is still being worked through."""
-        return bool(self._queue)
+        return len(self._next)
 
     def start(self, call: Call) -> None:
-        # The others wait for what a control shows.
-        (self._queue.appendleft if call.control else self._queue.append)(call)
+        self._next.append(call)
 
     def collect(self, record: Recorder, wait: bool) -> None:
-        """With `wait`, make the next call and record it."""
+        """With `wait`, make the call and record it."""
         if wait:
-            call = self._queue.popleft()
+            call = self._next.pop()
             outcome = self._simulation(*self._problem.arguments(call.row))
             with uninterrupted():
                 record(call, outcome)
 
     def finish(self, record: Recorder, cause: BaseException) -> None:
-        self._queue.clear()
+        self._next.clear()
 
 
 class PooledCalls:
     """Calls in flight on an executor."""
 
-    queued = False
+    places = MAX_BATCH
 
     def __init__(self, problem: Problem, simulation: Simulation, executor: Executor) -> None:
         if not isinstance(executor, Executor):

@@ -26,11 +26,11 @@ class Overdue(BaseException):
 
 
 class Deadline:
-    """For one call by this thread. `on_late` is called at the limit, from another."""
+    """For one call by this thread. Any other can see whether it is `late`."""
 
-    def __init__(self, seconds: float, on_late: Callable[[], None]) -> None:
-        self._seconds, self._on_late = min(seconds, threading.TIMEOUT_MAX), on_late
-        self._thread, self._returned, self._late = threading.get_ident(), threading.Event(), False
+    def __init__(self, seconds: float) -> None:
+        self._seconds = min(seconds, threading.TIMEOUT_MAX)
+        self._thread, self._returned, self.late = threading.get_ident(), threading.Event(), False
         self._swept = threading.Event()
         self._interrupts = bool(_SIGNAL) and threading.current_thread() is threading.main_thread()
 
@@ -49,16 +49,15 @@ class Deadline:
                 watch.join()
                 if self._interrupts:
                     signal.signal(_SIGNAL, before or signal.SIG_DFL)
-            if self._late:
+            if self.late:
                 programs.end()
         # Once its programs were ended, a call's value may be that of a stale file.
-        return None if self._late else value
+        return None if self.late else value
 
     def _watch(self, programs: Programs) -> None:
         wait = self._seconds
         while not self._returned.wait(wait):
-            self._late, wait = True, _AGAIN
-            self._on_late()
+            self.late, wait = True, _AGAIN
             self._swept.clear()
             if self._interrupts:
                 signal.pthread_kill(self._thread, _SIGNAL)
@@ -69,7 +68,7 @@ class Deadline:
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         inside = any(f.f_code is _interruptible.__code__ for f, _ in traceback.walk_stack(frame))
-        if self._late and inside:
+        if self.late and inside:
             # Interrupted sooner, `subprocess.run` would kill its child with no time to clean up.
             self._swept.wait()
             raise Overdue

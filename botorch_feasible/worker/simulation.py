@@ -4,7 +4,7 @@ import math
 import reprlib
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,24 +17,25 @@ Outcome = list[float] | str | TypeError | ValueError
 
 @dataclass
 class Simulation:
-    """This is what a worker receives.
-
-    Attributes:
-        late: whether the call has passed its limit, which a thread's caller can see meanwhile.
-    """
+    """This is what a worker receives."""
 
     simulator: Callable[..., Any]
     n_outputs: int
     timeout: float | None
-    late: bool = False
+    _deadline: Deadline | None = field(default=None, init=False)
 
     def __call__(self, *arguments: Any) -> Outcome:
         if self.timeout is None:
             return self._call(arguments)
         # The clock runs on the worker, so time in a queue does not count.
-        deadline = Deadline(self.timeout, partial(setattr, self, "late", True))
-        outcome = deadline.run(partial(self._call, arguments))
+        self._deadline = Deadline(self.timeout)
+        outcome = self._deadline.run(partial(self._call, arguments))
         return self.timed_out if outcome is None else outcome
+
+    @property
+    def late(self) -> bool:
+        """Whether the call has passed its limit, which a thread's caller can see meanwhile."""
+        return self._deadline is not None and self._deadline.late
 
     @property
     def timed_out(self) -> str:

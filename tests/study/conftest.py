@@ -1,8 +1,10 @@
 import multiprocessing
+import threading
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
+from botorch_feasible.study.simulators import PooledCalls
 from tests.study.doubles import RandomLearner
 
 
@@ -23,3 +25,11 @@ def processes():
         pytest.skip("needs fork")
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         yield pool
+
+
+@pytest.fixture
+def ending(monkeypatch):
+    """An event that is set once a run is on its way out."""
+    event, finish = threading.Event(), PooledCalls.finish
+    monkeypatch.setattr(PooledCalls, "finish", lambda *given: (event.set(), finish(*given)))
+    return event

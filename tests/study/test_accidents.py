@@ -10,18 +10,9 @@ import pytest
 import torch
 
 from botorch_feasible.study import Study
-from botorch_feasible.study.simulators import PooledCalls
 from tests.study.doubles import PATIENCE, RandomLearner, bowl, one_output, outputs
 
 pytestmark = pytest.mark.usefixtures("random_learner")
-
-
-@pytest.fixture
-def ending(monkeypatch):
-    """An event that is set once a run is on its way out."""
-    event, finish = threading.Event(), PooledCalls.finish
-    monkeypatch.setattr(PooledCalls, "finish", lambda *given: (event.set(), finish(*given)))
-    return event
 
 
 def one_then_three(ending, meanwhile=lambda: None):
@@ -174,3 +165,17 @@ def test_another_thread_may_tell_during_a_run_but_not_run(path):
     with ThreadPoolExecutor(1) as pool:
         study.run(simulator, 2, executor=pool, progress=False)
     assert Study(one_output(), path=path).Y.tolist() == [[7], [1]]
+
+
+def test_a_row_of_a_running_batch_that_is_cancelled_is_not_simulated():
+    study, cancelled = Study(one_output(), seed=0), []
+
+    def simulator(x):
+        if not cancelled:
+            cancelled.append(study.pending[-1].tolist())
+            study.cancel(cancelled)
+        return bowl(x)
+
+    study.run(simulator, 8, batch_size=4, progress=False)
+    assert len(study.X) == 8
+    assert cancelled[0] not in study.X.tolist()

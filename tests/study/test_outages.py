@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from botorch_feasible import FeasibleSet, Study, below
+from botorch_feasible.strategies import SpaceFilling
 from botorch_feasible.test_functions import Diode, error
 from tests.study.doubles import PATIENCE, bowl, distinct, one_output
 
@@ -131,3 +132,23 @@ def test_an_outage_brings_back_no_forbidden_row(path):
     with pytest.raises(RuntimeError, match="fails wherever"):
         study.run(lambda x: licence(), 50, progress=False)
     assert study.pending.max() <= high
+
+
+def test_error_codes_in_flight_do_not_count_once_an_outage_is_proved(ending):
+    study, count = Study(one_output(), strategy=SpaceFilling(), seed=0), itertools.count()
+    study.run(bowl, 20, tolerance=0, progress=False)
+
+    def simulator(x):
+        assert next(count) > 0 or ending.wait(PATIENCE)
+        return -999.0
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="fails wherever"):
+        study.run(simulator, 99, batch_size=2, tolerance=0, executor=pool, progress=False)
+    assert len(study.X) == 20
+    assert len(study.pending) >= 3
+
+
+def test_a_simulator_that_returns_only_a_code_does_not_spend_the_budget():
+    study = Study(one_output(), seed=0, n_initial=5, codes=[-999])
+    with pytest.raises(RuntimeError, match=r"(?s)All 5 initial calls.*error code"):
+        study.run(lambda x: -999, 50, progress=False)
