@@ -110,14 +110,19 @@ def _is_far(value: float, rest: list[float]) -> bool:
 def _jumps(unit: Tensor, y: Tensor, value: float, violates: bool) -> bool:
     """Whether at least two results are detached from this value.
 
-    Of positive results, their logarithms must be too: a power law is steep at one end.
+    Of positive results, their logarithms must be too: a power law is steep at one end. For the same
+    reason it hides a drop to zero, which shows as a jump to their least logarithm.
     """
     at, dim = y == value, unit.shape[1]
     if not at.any() or (~at).sum() < dim + 3 or _step(y):
         return False
     distance = torch.cdist(unit[~at], unit).clamp_min(1e-9)
-    for z in (y, y.log()) if (y > 0).all() else (y,):
+
+    def detached(z: Tensor) -> bool:
         slopes = (z[~at, None] - z).abs() / distance
-        if (slopes[:, at].amax(1) > _STEEP[violates] * slopes[:, ~at].max()).sum() < 2:
-            return False
-    return True
+        return int((slopes[:, at].amax(1) > _STEEP[violates] * slopes[:, ~at].max()).sum()) >= 2
+
+    if (y > 0).all():
+        return detached(y) and detached(y.log())
+    least = y[~at].min()
+    return detached(y) or (violates and bool(least > 0) and detached(y.clamp_min(least).log()))

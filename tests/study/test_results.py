@@ -115,6 +115,17 @@ def test_an_error_code_never_makes_a_design_look_good(code):
     assert f"{code:g} in y1" in str(study.estimate())
 
 
+@pytest.mark.parametrize("cliff", [True, False])
+def test_zero_beside_results_that_span_decades_is_a_code_unless_they_approach_it(cliff):
+    def function(x):
+        rise = np.exp(8 * x[:, 1])
+        return rise * (x[:, 0] < 0.7) * np.exp(x[:, 0]) if cliff else rise * (0.7 - x[:, 0]).clip(0)
+
+    estimate = told(FeasibleSet(SQUARE, above(30)), function, 48).estimate()
+    assert ("0 in y1" in str(estimate)) == cliff
+    assert (function(GRID[estimate.conservative().contains(GRID)]) >= 30).all()
+
+
 def test_the_user_can_overrule_either_reading():
     def dip(x):
         return np.where(x.sum(-1) > 1.5, -999.0, bowl(x))
