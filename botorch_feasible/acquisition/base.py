@@ -16,7 +16,6 @@ from botorch_feasible.numerics.tensors import (
     Stream,
     as_float64,
     as_number,
-    as_points,
     block_size,
     in_chunks,
     no_autograd,
@@ -85,7 +84,9 @@ class Criterion(AcquisitionFunction):
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
         """Sets the `m x D` inputs that are being simulated, and so need no second call."""
         if X_pending is not None:
-            points = as_points(X_pending, "X_pending", self.width, self.posterior.device)
+            points = self.posterior.problem.check_inputs(
+                X_pending, "X_pending", self.posterior.device
+            )
             X_pending = points.detach().reshape(-1, self.width).clone() if points.numel() else None
         self.X_pending = X_pending
 
@@ -226,7 +227,7 @@ class LookAheadCriterion(Criterion):
             if self.whole_box:
                 return found.whole_box(given, given.stream(0, 1))
             return found.designs, found.weights
-        points = as_points(points, "points", dim, device).detach()
+        points = self.posterior.problem.check_designs(points, "points", device).detach()
         if points.ndim != 2 or len(points) == 0:
             raise ValueError(f"points must have shape N x {dim}, got {tuple(points.shape)}.")
         if weights is None:

@@ -17,7 +17,7 @@ from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.estimate.vorobev import Vorobev
-from botorch_feasible.numerics.tensors import CPU, as_count, as_level, as_points, no_autograd
+from botorch_feasible.numerics.tensors import CPU, as_count, as_level, no_autograd
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.immutable import Immutable, bare_copy
@@ -84,10 +84,10 @@ class Estimate(Immutable):
             Its posterior `mean` and `sd`, and `lower` and `upper` ends that hold it at `level`.
         """
         level, posterior = as_level(level), self._assessment.posterior
-        if not posterior.space.contains(
-            as_points(x, "x", self.problem.dim, posterior.device)
-        ).all():
-            raise ValueError("x must lie within the bounds: the model knows nothing beyond them.")
+        if not posterior.space.contains(self.problem.check_designs(x, "x", posterior.device)).all():
+            raise ValueError(
+                "x must lie within the bounds, at values that they allow: the model knows no others."
+            )
         fields = partial(risk, self._assessment, level)
         return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
 
@@ -207,7 +207,7 @@ class Estimate(Immutable):
     def _at(self, x: Any, function: Callable[[Tensor], Tensor], allowed: bool = True) -> Tensor:
         """A function of designs that is zero outside the box, and at any but `allowed` ones."""
         posterior = self._assessment.coarse
-        points = as_points(x, "x", self.problem.dim, posterior.device)
+        points = self.problem.check_designs(x, "x", posterior.device)
         rows = points.reshape(-1, self.problem.dim)
         valid = posterior.space.contains(rows)
         if allowed:

@@ -11,7 +11,7 @@ from torch import Tensor
 from botorch_feasible import plots
 from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import nearest
-from botorch_feasible.numerics.tensors import as_count, as_points
+from botorch_feasible.numerics.tensors import as_count
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.box import Box
 
@@ -43,7 +43,7 @@ def picture(
     columns, volume = _columns(assessment.coarse.problem, inputs), estimator.sample.volume
     title = f"{estimator.title}: " + (f"{volume:.2g} of the box" if volume else "no design found")
     if through is not None:
-        design = as_points(through, "through", space.dim, space.bounds.device)
+        design = assessment.coarse.problem.check_designs(through, "through", space.bounds.device)
         if design.numel() != space.dim or not space.contains(design).all():
             raise ValueError("through must be one design within the bounds.")
         if inputs is not None and len(columns) > 2:

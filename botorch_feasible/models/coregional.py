@@ -74,7 +74,7 @@ class CoregionalGP(KernelGP):
     @property
     def output_covariance(self) -> Tensor:
         """The `p x p` prior covariance of the outputs at one input."""
-        origin = torch.zeros_like(self.train_X[:1])
+        origin = self.train_X.new_zeros(1, sum(self.space.widths))
         return self.covar_module.forward(origin, origin).to_dense()
 
     @property
@@ -135,7 +135,7 @@ def lmc_kernel(correlations: Sequence[kernels.Kernel], tables: Sequence[Lookup])
 
 def by_output(space: Box, outputs: int, inputs: Tensor, start: int = 0) -> Tensor:
     """A row of features for each input and output, with the output's index last."""
-    rows = space.centred(inputs).repeat_interleave(outputs, dim=-2)
+    rows = space.features(inputs).repeat_interleave(outputs, dim=-2)
     index = torch.arange(rows.shape[-2], device=rows.device) % outputs
     return torch.cat([rows, index[:, None].expand(*rows.shape[:-1], 1)], dim=-1)
 

@@ -52,7 +52,7 @@ def fit_crashes(
     if crashed.sum() < 2:
         return None
     space = working_space(inputs, problem)
-    features, rate = space.centred(inputs), crashed.double().mean()
+    features, rate = space.features(inputs), crashed.double().mean()
     if len(inputs) > _MOST:
         newest = crashed.nonzero()[-_MOST // 2 :, 0]
         distance = torch.cdist(features, features[newest]).amin(-1).masked_fill(crashed, math.inf)

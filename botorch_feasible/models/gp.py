@@ -1,16 +1,38 @@
 """Gaussian-process models of one output, and of several independent ones."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
 
+from botorch_feasible.inference import kernels
 from botorch_feasible.inference.kernels import NamedKernel
 from botorch_feasible.inference.model import ProcessModel
 from botorch_feasible.inference.process import Prior, Process
 from botorch_feasible.problems import Box, Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded(kernels.Kernel):
+    """A kernel of the features of a `space`, as one of its centred inputs, column by column."""
+
+    kernel: NamedKernel
+    space: Box
+
+    def splits_at(self, column: int) -> bool:
+        return self.kernel.splits_at(sum(self.space.widths[:column]))
+
+    def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
+        first = self.space.encoded(x1, start)
+        second = first if x2 is x1 else self.space.encoded(x2, start)
+        return self.kernel(theta, first, second, sum(self.space.widths[:start]))
+
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        features = self.space.encoded(x, start)
+        return self.kernel.diagonal(theta, features, sum(self.space.widths[:start]))
 
 
 class FittedKernel(Kernel):
@@ -33,9 +55,9 @@ class FittedKernel(Kernel):
 
     def prior(self, space: Box, constant: Tensor, scale: Tensor) -> Prior:
         """With a constant mean, and `scale` times this kernel on the box `space`."""
-        return Prior(
-            self.family, self.theta.detach(), scale, constant, space.to(scale.device).centred
-        )
+        space = space.to(scale.device)
+        kernel = Encoded(self.family, space) if space.discrete else self.family
+        return Prior(kernel, self.theta.detach(), scale, constant, space.centred)
 
 
 class KernelGP(ProcessModel):

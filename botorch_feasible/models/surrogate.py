@@ -24,6 +24,7 @@ from botorch_feasible.numerics.tensors import as_count, no_autograd
 from botorch_feasible.problems import Box, Observations, Problem
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.tables import check_aligned, in_order
 
 # A full metric has a parameter for each pair of design inputs: too many to learn past this.
 _MOST_MIXED = 8
@@ -89,6 +90,10 @@ class Surrogate:
             warm: an earlier fit on the same inputs and outputs, to start from.
         """
         starts = {} if warm is None else warm.starts
+        check_aligned(X, Y, Yvar)
+        if problem is not None:
+            X = in_order(X, problem.input_space.names, "X", problem.input_space.discrete)
+            Y, Yvar = (in_order(t, problem.output_names, n) for t, n in ((Y, "Y"), (Yvar, "Yvar")))
         return self.fit_to(Observations.of(X, Y, Yvar).results(), problem, starts)
 
     def fit_to(
@@ -106,7 +111,7 @@ class Surrogate:
         """
         space = working_space(data.X, problem)
         selection = Selection(
-            space, self._kernels(space.dim, problem), self.method == "reml", dict(starts)
+            space, self._kernels(sum(space.widths), problem), self.method == "reml", dict(starts)
         )
         outputs = [
             replace(output, clean=i in clean and not output.reading.censored)
@@ -132,7 +137,7 @@ class Surrogate:
         logged = tuple(sorted({*space.logged, *wide.nonzero()[:, 0].tolist()}))
         tried = self.warp and logged != space.logged
         both = (space, replace(space, logged=logged)) if tried else spaces
-        outputs, unit, region = [], space.to_unit(data.X), problem.feasible
+        outputs, unit, region = [], space.to_unit(data.X)[:, space.varying], problem.feasible
         for i, (column, limits) in enumerate(zip(columns, region.limits, strict=True)):
             reading = read(unit, column.Y[:, 0], limits, plateaus)
             if column.has_known_noise or not (problem.scale_free or reading.two_valued):
@@ -170,7 +175,7 @@ class Surrogate:
         kernels = [KERNELS[name](blocks) for name in self.kernels]
         plain = [kernel for kernel in kernels if isinstance(kernel, Stationary)]
         if problem and getattr(problem.source, "missed", 0) > 0 and plain:
-            plain = [WithOwnEffect(blocks, kernel, problem.dim) for kernel in plain]
+            plain = [WithOwnEffect(blocks, kernel, problem.blocks[0]) for kernel in plain]
             kernels = list(plain)
         if self.warp:
             smooth = [kernel for kernel in plain if not KERNELS[kernel.name].rough] or plain

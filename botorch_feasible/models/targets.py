@@ -152,7 +152,7 @@ class Output:
 
     def on(self, scale: Scale, logged: bool) -> tuple[Targets, Tensor, Tensor]:
         """Standardised on a given scale; with the centre and the spread that this takes away."""
-        features, outputs = self.spaces[logged].centred(self.data.X), self.data.Y.shape[1]
+        features, outputs = self.spaces[logged].features(self.data.X), self.data.Y.shape[1]
         table = scale.latent(self._table)
         latent = replace(self.data, Y=table[:, :1] if outputs == 1 else self.data.Y)
         centre, spread = latent.centre, latent.spread

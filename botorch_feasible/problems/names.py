@@ -1,15 +1,20 @@
 """Checks on a user's tables: their names, the shapes of their rows, and limits on their size."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+
+from botorch_feasible.numerics.arrays import listing
 
 # Far above what a few thousand simulator calls can teach; they stop a transposed table early.
 MAX_INPUTS = 100
 MAX_OUTPUTS = 200
 MAX_SCENARIOS = 2_000_000
+MAX_VALUES = 1_000_000
+# A model has a length scale for each label, as for each input.
+MAX_LABELS = 64
 
 
 def as_names(names: Iterable[str] | None, count: int, prefix: str, what: str) -> tuple[str, ...]:
@@ -24,6 +29,11 @@ def as_names(names: Iterable[str] | None, count: int, prefix: str, what: str) ->
     if repeated := sorted(name for name, times in Counter(names).items() if times > 1):
         raise ValueError(f"{what} must have distinct names, but {repeated} appear twice.")
     return names
+
+
+def check_known(names: Iterable[Any], known: Sequence[str], what: str) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{what} names {listing(unknown)}, but the outputs are {listing(known)}.")
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

@@ -1,16 +1,19 @@
 """Regions of output space: boxes, open on any side, and their complements."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.arrays import names_of, pick
 from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_level
-from botorch_feasible.problems.names import MAX_OUTPUTS, check_limit
+from botorch_feasible.problems.names import MAX_OUTPUTS, as_names, check_known, check_limit
+from botorch_feasible.problems.tables import in_order
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +26,8 @@ class Region:
     random: tuple[int, ...] = ()
     #: So many outputs, the last, stand outside the complement: each must be within its limits.
     required: int = 0
+    #: Of the outputs, if they have any.
+    names: tuple[str, ...] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         check_limit(self.n_outputs, MAX_OUTPUTS, "outputs")
@@ -81,7 +86,7 @@ class Region:
 
     def contains(self, y: Any) -> Tensor:
         """Whether each of `... x p` outputs is good. A NaN never is."""
-        y = as_float64(y, "y")
+        y = as_float64(in_order(y, as_names(self.names, self.n_outputs, "y", "y"), "y"), "y")
         if y.ndim == 0 or y.shape[-1] != self.n_outputs:
             raise ValueError(f"y must have {self.n_outputs} columns, got shape {tuple(y.shape)}.")
         inside = ((y >= self.lower.to(y)) & (y <= self.upper.to(y))).all(-1)
@@ -109,7 +114,12 @@ class Region:
         return "~" * self.complement + text
 
 
-def _thresholds(value: Any, name: str) -> Tensor:
+def _thresholds(value: Any, name: str, names: tuple[str, ...] | None) -> Tensor:
+    if names is not None and (own := names_of(value)) is not None:
+        check_known(own, names, name)
+        value = in_order(value, names, name)
+    elif names is not None and np.ndim(value):
+        raise ValueError(f"{name} must be one number, or have the other side's names, {names}.")
     thresholds = torch.atleast_1d(as_float64(value, name, CPU))
     if thresholds.ndim > 1 or len(thresholds) == 0:
         raise ValueError(f"{name} must be a number, or a sequence with one entry per output.")
@@ -118,25 +128,31 @@ def _thresholds(value: Any, name: str) -> Tensor:
     return thresholds
 
 
-def between(low: Any, high: Any) -> Region:
-    """Outputs with low <= y <= high. Each side is a number, or has one entry per output."""
-    lower, upper = _thresholds(low, "The threshold low"), _thresholds(high, "The threshold high")
+def _region(low: Any, high: Any, low_name: str, high_name: str) -> Region:
+    keys = names_of(low) or names_of(high)
+    names = None if keys is None else as_names(keys, len(keys), "y", "The thresholds")
+    lower, upper = _thresholds(low, low_name, names), _thresholds(high, high_name, names)
     if len(lower) != len(upper) and min(len(lower), len(upper)) > 1:
         raise ValueError(
             f"low has {len(lower)} entries and high has {len(upper)}: they must agree."
         )
     lower, upper = torch.broadcast_tensors(lower, upper)
-    return Region(tuple(zip(lower.tolist(), upper.tolist(), strict=True)))
+    return Region(tuple(zip(lower.tolist(), upper.tolist(), strict=True)), names=names)
+
+
+def between(low: Any, high: Any) -> Region:
+    """Outputs with low <= y <= high. A side is a number, or one per output, in order or by name."""
+    return _region(low, high, "The threshold low", "The threshold high")
 
 
 def below(threshold: Any) -> Region:
-    """Outputs with y <= threshold: a number, or one entry per output."""
-    return between(-math.inf, _thresholds(threshold, "The threshold"))
+    """Outputs with y <= threshold: a number, or one per output, in order or by name."""
+    return _region(-math.inf, threshold, "", "The threshold")
 
 
 def above(threshold: Any) -> Region:
-    """Outputs with y >= threshold: a number, or one entry per output."""
-    return between(_thresholds(threshold, "The threshold"), math.inf)
+    """Outputs with y >= threshold: a number, or one per output, in order or by name."""
+    return _region(threshold, math.inf, "The threshold", "")
 
 
 def passes(probability: float | None = None) -> Region:
@@ -150,12 +166,43 @@ def passes(probability: float | None = None) -> Region:
     return replace(above(as_level(probability, "probability")), random=(0,))
 
 
-def side_by_side(regions: Sequence[Region]) -> Region:
-    """The outputs of each region in turn, all of which must be good."""
-    if len(regions) > 1 and any(region.complement for region in regions):
+def as_region(feasible: Any, output_names: Iterable[str] | None) -> Region:
+    """A user's `feasible`, with its outputs named, and in the order of any names that are given."""
+    keys = names_of(feasible)
+    parts = feasible if isinstance(feasible, list | tuple) else [feasible]
+    parts = parts if keys is None else [feasible[key] for key in keys]
+    if not any(parts) or not all(isinstance(part, Region | None) for part in parts):
+        raise TypeError(
+            "feasible must be a Region, from below, above, between or passes, or a list or a dict "
+            f"of them, with None for no limit; got {feasible!r}."
+        )
+    region = _side_by_side(parts)
+    if keys is not None and len(keys) != region.n_outputs:
+        raise ValueError("feasible must give each name the region of one output.")
+    count, own = region.n_outputs, region.names if keys is None else keys
+    own = None if own is None else as_names(own, count, "y", "feasible")
+    if own is None or output_names is None:
+        return replace(region, names=own or as_names(output_names, count, "y", "output_names"))
+    listed = [output_names] if isinstance(output_names, str) else list(output_names)
+    names = as_names(listed, len(listed), "y", "output_names")
+    check_known(own, names, "feasible")
+    order = pick({name: i for i, name in enumerate(own)}, names, "feasible")
+    limits, random = tuple(region.limits[i] for i in order), map(order.index, region.random)
+    return Region(limits, region.complement, tuple(sorted(random)), names=names)
+
+
+def _side_by_side(regions: Sequence[Region | None]) -> Region:
+    """The outputs of each region in turn, all of which must be good. None is one with no limit."""
+    given = [region for region in regions if region is not None]
+    if len(given) > 1 and any(region.complement for region in given):
         raise ValueError("A list of regions cannot hold a complement: ~ applies to all outputs.")
-    limits, random = list[tuple[float, float]](), []
+    limits, random, names = list[tuple[float, float]](), [], list[str]()
     for region in regions:
-        random += [len(limits) + output for output in region.random]
-        limits += region.limits
-    return Region(tuple(limits), regions[0].complement, tuple(random))
+        random += [len(limits) + output for output in region.random] if region else []
+        limits += region.limits if region else [(-math.inf, math.inf)]
+        names += region.names or () if region else ()
+    if 0 < len(names) < len(limits):
+        raise ValueError(
+            f"feasible names the outputs {names}, and not the others: name all or none."
+        )
+    return Region(tuple(limits), given[0].complement, tuple(random), names=tuple(names) or None)

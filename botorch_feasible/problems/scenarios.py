@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import (
@@ -16,6 +18,7 @@ from botorch_feasible.problems.names import (
     check_shapes,
 )
 from botorch_feasible.problems.source import Source
+from botorch_feasible.problems.tables import check_aligned, in_order
 
 
 def as_weights(weights: Any, count: int) -> Tensor:
@@ -105,12 +108,20 @@ class Scenarios(Listed):
     Args:
         values: one scenario per row. A flat sequence is N scenarios of one input.
         weights: their probabilities, up to a factor. Equal by default.
-        names: of the m inputs.
+        names: of the m inputs. A table has its own, of which these are then taken.
     """
 
     def __init__(
         self, values: Any, weights: Any = None, *, names: Iterable[str] | None = None
     ) -> None:
+        check_aligned(values, weights)
+        if hasattr(values, "to_frame"):  # a series is one input
+            values = values.to_frame()
+        records = isinstance(values, list | tuple) and len(values) > 0
+        if (own := names_of(values[0] if records else values)) is not None:
+            listed = own if names is None else [names] if isinstance(names, str) else list(names)
+            names = as_names(listed, len(listed), "s", "Scenarios")
+            values = np.ma.atleast_2d(in_order(values, names, "Scenarios values"))
         check_shapes(values, "Scenarios values")
         rows = as_float64(values, "Scenarios values", CPU).detach()
         rows = rows[:, None] if rows.ndim == 1 else rows

@@ -1,32 +1,41 @@
 """The three kinds of set that a study can learn."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.numerics.tensors import CPU, as_float64, as_number, as_points
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
+from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.names import as_names, check_shapes
 from botorch_feasible.problems.nodes import TIE
-from botorch_feasible.problems.regions import Region, side_by_side
+from botorch_feasible.problems.regions import Region, as_region
 from botorch_feasible.problems.source import Source
+from botorch_feasible.problems.tables import as_frame, in_order
 from botorch_feasible.problems.uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Problem(Immutable):
     """A design box and a specification. Use `FeasibleSet`, `QuantileSet` or `MeanSet`.
 
     Args:
-        bounds: a dict from name to `(low, high)`, or a `2 x d` tensor.
+        bounds: a dict from name to `(low, high)`, `Values`, `Integers`, a `Choice` or one fixed
+            value; or a `2 x d` tensor.
         feasible: the good outputs: `below`, `above`, `between`, `passes`, the complement of one,
-            or a list of them, for one output after another.
+            or a list or a dict of them, with None for an output that has no limit.
         output_names: one name per output.
         log_scale: names of the design inputs that are modelled, sampled and measured in logs.
         constraint: a cheap function from an `n x d` tensor of designs to n booleans, true where
@@ -36,7 +45,6 @@ class Problem(Immutable):
     space: Box
     input_space: Box
     feasible: Region
-    output_names: tuple[str, ...]
     constraint: Constraint | None
     uncertainty: Uncertainty | None = None
     #: Whether a monotone map of an output, and of its limits, leaves the set as it is.
@@ -45,26 +53,17 @@ class Problem(Immutable):
     def __init__(
         self,
         bounds: Any,
-        feasible: Region,
+        feasible: Any,
         *,
         output_names: Iterable[str] | None = None,
         log_scale: Iterable[str] = (),
         constraint: Callable[[Tensor], Any] | None = None,
     ) -> None:
         space = Box.parse(bounds, log_scale)
-        listed: Any = feasible if isinstance(feasible, list | tuple) else []
-        if listed and all(isinstance(region, Region) for region in listed):
-            feasible = side_by_side(listed)
-        if not isinstance(feasible, Region):
-            raise TypeError(
-                "feasible must be a Region, from below, above, between or passes, or a list of "
-                f"them; got {feasible!r}."
-            )
         self._set(
             space=space,
             input_space=space,
-            feasible=feasible,
-            output_names=as_names(output_names, feasible.n_outputs, "y", "output_names"),
+            feasible=as_region(feasible, output_names),
             constraint=None if constraint is None else Constraint(constraint, space),
         )
 
@@ -74,13 +73,18 @@ class Problem(Immutable):
         return self.space.names
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        return as_names(self.feasible.names, self.n_outputs, "y", "outputs")
+
+    @property
     def dim(self) -> int:
         return self.space.dim
 
     @property
     def blocks(self) -> tuple[int, ...]:
-        """How many of a model's inputs are the design's and, if any are, how many uncertain."""
-        return tuple(filter(None, (self.dim, self.input_space.dim - self.dim)))
+        """How many of a kernel's features are the design's and, if any are, how many uncertain."""
+        widths = self.input_space.widths
+        return tuple(filter(None, (sum(widths[: self.dim]), sum(widths[self.dim :]))))
 
     @property
     def n_outputs(self) -> int:
@@ -126,6 +130,7 @@ class Problem(Immutable):
         A flat `X` is one row, or n values of a problem's only input.
         """
         width = len(self.row_names)
+        X = in_order(X, self.row_names, name, self.space.discrete)
         check_shapes(X, name, (width,))
         rows = as_float64(X, name, CPU).detach()
         if rows.ndim < 2 and (width == 1 or rows.numel() == 0):
@@ -139,7 +144,7 @@ class Problem(Immutable):
                 f"{name} must have {width} columns{parts * (width > self.dim)}; "
                 f"row 0 has {rows.shape[1]}."
             )
-        rows = as_points(rows, name, width)
+        rows = self._legible(as_points(rows, name, width), name)
         for j in self.space.logged:
             if (bad := rows[:, j] <= 0).any():
                 raise ValueError(
@@ -148,6 +153,47 @@ class Problem(Immutable):
                 )
         return rows
 
+    def check_designs(self, x: Any, name: str, device: torch.device | None = None) -> Tensor:
+        """The user's `... x d` designs, as a finite tensor."""
+        points = as_points(
+            in_order(x, self.names, name, self.space.discrete), name, self.dim, device
+        )
+        return self.space.to(points.device).snapped(points)
+
+    def check_inputs(self, U: Any, name: str, device: torch.device | None = None) -> Tensor:
+        """The same of a model's `... x D` inputs."""
+        space = self.input_space
+        return as_points(in_order(U, space.names, name, space.discrete), name, space.dim, device)
+
+    def _legible(self, rows: Tensor, name: str) -> Tensor:
+        """With rounded catalogue values restored. A number that stands for a label must be one."""
+        rows = torch.cat([self.input_space.snapped(rows[:, : self.dim]), rows[:, self.dim :]], -1)
+        for j, choice in self.space.choices.items():
+            if (bad := ~torch.isin(rows[:, j], choice.numbers)).any():
+                raise ValueError(
+                    f"{name} must hold a label of {self.names[j]!r}, {list(choice.labels)}, or its "
+                    f"index; row {int(bad.nonzero()[0])} has {rows[bad, j][0]:g}."
+                )
+        return rows
+
+    def to_frame(self, rows: Any) -> "DataFrame":
+        """Rows or designs as a pandas frame, with their names and labels."""
+        given = rows if names_of(rows) is None else None
+        designs = given is not None and np.shape(given)[-1:] == (self.dim,) != (
+            len(self.row_names),
+        )
+        table = (self.on_designs() if designs else self).check_rows(rows, "rows")
+        return as_frame(table, self.row_names[: table.shape[1]], self.space.discrete)
+
+    def keywords(self, row: Tensor) -> dict[str, Any]:
+        """What a simulator that names its inputs is called with, for one user's row."""
+        named: dict[str, Any] = dict(zip(self.row_names, row.tolist(), strict=True))
+        for j, own in self.input_space.discrete.items():
+            named[self.names[j]] = own.given(named[self.names[j]])
+        if isinstance(self.source, Curves):
+            return {name: named[name] for name in self.names} | {"curve": self.arguments(row)[1]}
+        return named
+
     def arguments(self, row: Tensor) -> tuple[np.ndarray, ...]:
         """What the simulator is called with, for one user's row."""
         x, s = row[: self.dim].numpy().copy(), row[self.dim :].numpy().copy()
@@ -155,14 +201,16 @@ class Problem(Immutable):
 
     def encode(self, X: Any) -> Tensor:
         """A model's inputs, from the user's rows."""
+        X = in_order(X, self.row_names, "X", self.space.discrete)
         rows = as_points(X, "X", len(self.row_names))
         if self.source is None:
             return rows
         return torch.cat([rows[..., : self.dim], self.source.encode(rows[..., self.dim :])], -1)
 
     def decode(self, U: Any) -> Tensor:
-        """Rows that can be simulated, from a model's inputs: the nearest scenario or curve."""
-        inputs = as_points(U, "U", self.input_space.dim)
+        """Rows that can be simulated, from a model's inputs: the nearest value or scenario."""
+        inputs = self.check_inputs(U, "U")
+        inputs = self.input_space.to(inputs.device).snapped(inputs, math.inf)
         if self.source is None:
             return inputs
         return torch.cat([inputs[..., : self.dim], self.source.decode(inputs[..., self.dim :])], -1)
@@ -186,7 +234,7 @@ class Problem(Immutable):
             return self
         other = FeasibleSet.__new__(FeasibleSet)
         other._set(space=box, input_space=box, feasible=self.feasible)
-        other._set(output_names=self.output_names, constraint=self.constraint)
+        other._set(constraint=self.constraint)
         return other
 
     def combine(self, designs: Tensor, values: Tensor) -> Tensor:
@@ -206,10 +254,8 @@ class Problem(Immutable):
 
     def with_feasible(self, feasible: Region) -> Self:
         """The same inputs, with another region."""
-        other = copy.copy(self)
-        other._set(feasible=feasible)
-        if feasible.n_outputs != self.n_outputs:
-            other._set(output_names=as_names(None, feasible.n_outputs, "y", "outputs"))
+        other, same = copy.copy(self), feasible.n_outputs == self.n_outputs
+        other._set(feasible=as_region(feasible, self.output_names if same else None))
         return other
 
     def with_alpha(self, alpha: float) -> "QuantileSet":
@@ -222,13 +268,18 @@ class Problem(Immutable):
 
     def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
         uncertainty = Uncertainty(uncertain, self.space, alpha)
-        self._set(
-            uncertain=uncertain, uncertainty=uncertainty, input_space=uncertainty.input_space()
-        )
+        space, toleranced = uncertainty.input_space(), uncertainty.toleranced
+        if labelled := [self.names[j] for j in self.space.choices if j in toleranced]:
+            raise ValueError(f"Tolerances name {labelled}, whose labels can have none.")
+        # A part as made can have any value.
+        discrete = {j: own for j, own in self.space.discrete.items() if j not in toleranced}
+        self._set(uncertain=uncertain, uncertainty=uncertainty)
+        self._set(input_space=replace(space, discrete=discrete))
 
     def __repr__(self) -> str:
-        ranges = zip(self.names, self.space.bounds.T.tolist(), strict=True)
-        parts = [f"bounds={ {name: tuple(pair) for name, pair in ranges} }"]
+        ranges = enumerate(map(tuple, self.space.bounds.T.tolist()))
+        bounds = {self.names[j]: self.space.discrete.get(j, pair) for j, pair in ranges}
+        parts = [f"bounds={bounds}"]
         if self.uncertainty:
             parts.append(f"uncertain={' + '.join(map(repr, self.uncertainty.sources))}")
         parts.append(f"feasible={self.feasible!r}")
@@ -255,7 +306,7 @@ class QuantileSet(Problem):
     uncertainty: Uncertainty
 
     def __init__(
-        self, bounds: Any, uncertain: Any, feasible: Region, alpha: float, **options: Any
+        self, bounds: Any, uncertain: Any, feasible: Any, alpha: float, **options: Any
     ) -> None:
         super().__init__(bounds, feasible, **options)
         self._set(alpha=as_number(alpha, "alpha"))
@@ -292,7 +343,7 @@ class MeanSet(Problem):
     uncertainty: Uncertainty
     scale_free = False
 
-    def __init__(self, bounds: Any, uncertain: Any, feasible: Region, **options: Any) -> None:
+    def __init__(self, bounds: Any, uncertain: Any, feasible: Any, **options: Any) -> None:
         super().__init__(bounds, feasible, **options)
         self._add_uncertainty(uncertain, None)
 

@@ -4,10 +4,13 @@ import inspect
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.arrays import is_named, listing
 from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_number
 from botorch_feasible.problems import Problem
+from botorch_feasible.problems.tables import in_order
 
 # An exact GP holds several calls x calls matrices, 0.8 GB each at this size.
 MAX_CALLS = 10_000
@@ -15,22 +18,43 @@ MAX_CALLS = 10_000
 MAX_BATCH = 512
 
 
-def check_simulator(simulator: Any, problem: Problem) -> None:
-    """Refuses a wrong signature, which would otherwise spend the initial design on failures."""
+def is_called_by_name(simulator: Any, problem: Problem) -> bool:
+    """Refuses a signature that fits neither way, which would spend the initial design in vain."""
     if not callable(simulator):
         raise TypeError(f"simulator must be callable, got {type(simulator).__name__}.")
-    arguments = ["x"] if problem.source is None else ["x", "s"]
+    arrays, labelled = ["x"] if problem.source is None else ["x", "s"], bool(problem.space.choices)
     try:
-        signature = inspect.signature(simulator, follow_wrapped=False)
+        outer, inner = (inspect.signature(simulator, follow_wrapped=f) for f in (False, True))
     except ValueError:  # compiled functions may have none
-        return
-    try:
-        signature.bind(*arguments)
-    except TypeError:
+        return labelled
+    # A decorator that passes on whatever it gets says nothing of the signature.
+    kinds = [parameter.kind.name for parameter in outer.parameters.values()]
+    passed_on = kinds == ["VAR_POSITIONAL", "VAR_KEYWORD"]
+    names = list(problem.keywords(torch.zeros(len(problem.row_names), device=CPU)))
+    keywords, own = dict.fromkeys(names), inner if passed_on else outer
+    spelt_out = len(names) > len(arrays) and set(names) <= set(own.parameters)
+    if _fits(own, **keywords) and (labelled or spelt_out or not _fits(own, *arrays)):
+        return True
+    if labelled or not _fits(outer, *arrays):
+        usual = f"as simulator({', '.join(arrays)}) for this problem, with NumPy arrays, or else "
         raise TypeError(
-            f"simulator is called as simulator({', '.join(arguments)}) for this problem, with "
-            f"NumPy arrays, but it takes {signature}."
-        ) from None
+            f"simulator is called {usual * (not labelled)}with the names {listing(names)}"
+            f"{', since the problem has labels' * labelled}; but it takes {own}."
+        )
+    if len(names) == 2 and list(own.parameters)[:2] == names[::-1]:
+        raise TypeError(
+            f"simulator takes {own}, but is called with the design first: as "
+            f"simulator({', '.join(names)}). Swap its arguments, or put a * before them."
+        )
+    return False
+
+
+def _fits(signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> bool:
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError:
+        return False
+    return True
 
 
 def as_size(value: Any, name: str, limit: int) -> int:
@@ -53,10 +77,14 @@ def as_outputs(Y: Any, name: str, n: int, p: int) -> Tensor:
     return values.reshape(n, p)
 
 
-def as_variances(Yvar: Any, Y: Tensor) -> Tensor:
-    """Noise variances in the shape of `Y`, from that shape or from one number for all."""
-    values = as_float64(Yvar, "Yvar", CPU)
-    values = as_outputs(values.expand_as(Y) if values.ndim == 0 else values, "Yvar", *Y.shape)
+def as_variances(Yvar: Any, Y: Tensor, names: tuple[str, ...]) -> Tensor:
+    """Noise variances in the shape of `Y`, from that shape, or one number for all or by name."""
+    values, by_output = (
+        as_float64(in_order(Yvar, names, "Yvar"), "Yvar", CPU),
+        is_named(Yvar, names),
+    )
+    shared = values.ndim == 0 or (by_output and values.ndim == 1)
+    values = as_outputs(values.expand_as(Y) if shared else values, "Yvar", *Y.shape)
     bad = (~(values.isfinite() & (values >= 0)) & Y.isfinite()).any(-1)
     if bad.any():
         row = int(bad.nonzero()[0])

@@ -13,7 +13,8 @@ def without_codes(
     calls: Observations, problem: Problem, codes: Collection[float], plateaus: Collection[float]
 ) -> tuple[Observations, dict[str, list[float]]]:
     """The calls, and the codes that each output has returned: those given, and those found."""
-    unit, found = problem.input_space.to(calls.X.device).to_unit(calls.X), {}
+    space, found = problem.input_space.to(calls.X.device), {}
+    unit = space.to_unit(calls.X)[:, space.varying]
     Y, crashed = calls.Y.clone(), calls.crashed.clone()
     for i, (y, limits) in enumerate(zip(Y.unbind(-1), problem.feasible.limits, strict=True)):
         own = [code for code in codes if (y == code).any()]

@@ -10,12 +10,11 @@ from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from botorch_feasible.problems import Problem
 from botorch_feasible.study.inputs import MAX_BATCH
 from botorch_feasible.study.interrupts import uninterrupted
 from botorch_feasible.worker.simulation import Outcome, Simulation
@@ -29,6 +28,7 @@ class Call(NamedTuple):
     control: bool = False
 
 
+Arguments = Callable[[Tensor], tuple[Any, ...]]
 Recorder = Callable[[Call, Outcome], None]
 
 # Tries of a point whose worker dies. More survive worse luck; a design that crashes costs as many.
@@ -44,8 +44,8 @@ class LocalCalls:
 
     places, late = 1, 0
 
-    def __init__(self, problem: Problem, simulation: Simulation) -> None:
-        self._problem, self._simulation = problem, simulation
+    def __init__(self, arguments: Arguments, simulation: Simulation) -> None:
+        self._arguments, self._simulation = arguments, simulation
         self._next: list[Call] = []
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class LocalCalls:
         """With `wait`, make the call and record it."""
         if wait:
             call = self._next.pop()
-            outcome = self._simulation(*self._problem.arguments(call.row))
+            outcome = self._simulation(*self._arguments(call.row))
             with uninterrupted():
                 record(call, outcome)
 
@@ -71,13 +71,13 @@ class PooledCalls:
 
     places = MAX_BATCH
 
-    def __init__(self, problem: Problem, simulation: Simulation, executor: Executor) -> None:
+    def __init__(self, arguments: Arguments, simulation: Simulation, executor: Executor) -> None:
         if not isinstance(executor, Executor):
             raise TypeError(
                 "executor must be a concurrent.futures.Executor (with Dask, "
                 f"client.get_executor(pure=False)), got {type(executor).__name__}."
             )
-        self._problem, self._simulation, self._executor = problem, simulation, executor
+        self._arguments, self._simulation, self._executor = arguments, simulation, executor
         self._flying: dict[Future[Outcome], tuple[Call, Simulation, int]] = {}
         self._late = _LATE.setdefault(executor, set())
 
@@ -90,7 +90,7 @@ class PooledCalls:
         return len(self._late)
 
     def start(self, call: Call, attempt: int = 1) -> None:
-        arguments, simulation = self._problem.arguments(call.row), replace(self._simulation)
+        arguments, simulation = self._arguments(call.row), replace(self._simulation)
         try:
             with uninterrupted():
                 future = self._executor.submit(simulation, *arguments)

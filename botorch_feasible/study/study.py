@@ -18,8 +18,11 @@ from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit
+from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
+from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.tables import as_frame, check_aligned, in_order
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
 from botorch_feasible.study.history import completed
@@ -31,7 +34,7 @@ from botorch_feasible.study.inputs import (
     as_tolerance,
     as_values,
     as_variances,
-    check_simulator,
+    is_called_by_name,
 )
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
@@ -43,6 +46,7 @@ from botorch_feasible.worker.simulation import Simulation
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 class Study:
@@ -158,26 +162,51 @@ class Study:
             self._ledger.ask(rows, notes)
         return rows
 
-    def tell(self, X: Any, Y: Any, Yvar: Any = None) -> None:
-        """Add results, for rows that were asked or not.
+    def tell(self, X: Any, Y: Any = None, Yvar: Any = None) -> None:
+        """Add results, for rows that were asked or not. Tables that have names are read by them.
 
         Args:
             X: `n x width` rows, or one row. Each clears its pending row, even if it was rounded
-                to 5 significant digits.
+                to 4 significant digits. Without `Y`, a table of both inputs and outputs.
             Y: `n x p` outputs, or n for one output. A NaN or an infinity in an output with a
                 limit marks a failed call; but in a row that was not asked for, a NaN beside other
                 numbers, or a masked value, marks an output that was not measured.
             Yvar: known noise variances, in the shape of `Y` or as one number.
         """
+        names = self.problem.output_names
+        check_aligned(X, Y, Yvar)
+        if Y is None and names_of(X[0] if isinstance(X, list | tuple) and X else X) is None:
+            raise TypeError("Y must be given, unless X is a table with the names of the outputs.")
+        if Y is None:
+            self._columns()
+        given = in_order(Y, names, "Y") if Y is not None else in_order(X, names, "X", by_name=True)
         X = self.problem.check_rows(X)
-        given, Y = Y, as_outputs(Y, "Y", len(X), self.problem.n_outputs)
+        Y = as_outputs(given, "Y", len(X), len(names))
         masked = None if isinstance(given, Tensor) else np.ma.getmaskarray(np.ma.asarray(given))
-        Yvar = None if Yvar is None else as_variances(Yvar, Y)
+        Yvar = None if Yvar is None else as_variances(Yvar, Y, names)
         with self._ledger.lock:
             self._check_room("X", len(X))
             self._ledger.tell(X, Y, Yvar, None if masked is None else masked.reshape(Y.shape))
             if outside(self.problem, X).any():
                 warn_of_strays(self.problem, self.X, len(self._ledger) - len(X))
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each call: inputs, outputs, its `status`, and the `message` of a failure."""
+        with self._ledger.lock:
+            book, state, names = self._ledger.book, self._ledger.state, self._columns()
+            table = torch.cat([book.rows, book.outputs], dim=1)
+            frame, failures = as_frame(table, names, self.problem.space.discrete), book.failures
+            status = np.where(self._learner.crashed(state), "failed", "ok").astype(object)
+            status[list(failures)], status[self.suspects] = "failed", "suspect"
+            status[self.retracted] = "retracted"
+        messages = [failures.get(i, "") for i in range(len(frame))]
+        for name, column in (("status", status), ("message", messages)):
+            frame[name + "_of_call" * (name in names)] = column
+        return frame
+
+    def _columns(self) -> tuple[str, ...]:
+        names = self.problem.row_names + self.problem.output_names
+        return as_names(names, len(names), "", "In one table, inputs and outputs")
 
     def check(self) -> str | None:
         """Why a loop by hand may stop, by the rule of `run`: "converged" or "empty"; else None.
@@ -210,7 +239,8 @@ class Study:
         """Simulate, pending rows first, until the set is known or the budget is spent.
 
         Args:
-            simulator: `simulator(x)` or `simulator(x, s)`, from 1-D NumPy arrays to p numbers.
+            simulator: `simulator(x)` or `simulator(x, s)`, of 1-D NumPy arrays, or a function
+                of the inputs by name. It returns p numbers, or a mapping from the outputs' names.
                 If it raises, or returns a NaN or an infinity, the call is recorded as failed.
             max_calls: the study's total of results, earlier and failed ones included.
             batch_size: how many points are chosen together, or kept in flight on `executor`.
@@ -220,17 +250,18 @@ class Study:
             timeout: the seconds after which a running call is ended, and counts as failed.
             progress: whether to show a progress bar.
         """
-        check_simulator(simulator, self.problem)
+        problem, by_name = self.problem, is_called_by_name(simulator, self.problem)
         max_calls = as_size(max_calls, "max_calls", MAX_CALLS)
         batch_size = as_size(batch_size, "batch_size", MAX_BATCH)
         tolerance = self.tolerance if tolerance is None else as_tolerance(tolerance)
         if timeout is not None and not (timeout := as_number(timeout, "timeout")) > 0:
             raise ValueError(f"timeout must be a positive number of seconds, got {timeout}.")
-        simulation = Simulation(simulator, self.problem.n_outputs, timeout)
+        simulation = Simulation(simulator, problem.output_names, timeout, by_name)
+        arguments = (lambda row: (problem.keywords(row),)) if by_name else problem.arguments
         calls = (
-            LocalCalls(self.problem, simulation)
+            LocalCalls(arguments, simulation)
             if executor is None
-            else PooledCalls(self.problem, simulation, executor)
+            else PooledCalls(arguments, simulation, executor)
         )
         with self._ledger.running():
             told = len(self._ledger)

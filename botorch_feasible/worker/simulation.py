@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from botorch_feasible.numerics.arrays import as_array
+import numpy as np
+
+from botorch_feasible.numerics.arrays import as_array, is_named, pick
 from botorch_feasible.worker.deadline import Deadline
 
 #: A call's outputs, the message of its failure, or why its value is no result.
@@ -17,11 +19,17 @@ Outcome = list[float] | str | TypeError | ValueError
 
 @dataclass
 class Simulation:
-    """This is what a worker receives."""
+    """This is what a worker receives.
+
+    Attributes:
+        outputs: their names.
+        by_name: whether its one argument holds the simulator's keywords.
+    """
 
     simulator: Callable[..., Any]
-    n_outputs: int
+    outputs: tuple[str, ...]
     timeout: float | None
+    by_name: bool = False
     _deadline: Deadline | None = field(default=None, init=False)
 
     def __call__(self, *arguments: Any) -> Outcome:
@@ -43,21 +51,26 @@ class Simulation:
 
     def _call(self, arguments: tuple[Any, ...]) -> Outcome:
         try:
-            value = self.simulator(*arguments)
+            value = self.simulator(**arguments[0]) if self.by_name else self.simulator(*arguments)
         except Exception:
             return traceback.format_exc().rstrip()
         try:
             return self._outputs(value)
         except (TypeError, ValueError) as error:
-            return type(error)(f"{error}. Its value was {reprlib.repr(value)}.")
+            return type(error)(f"{str(error).rstrip('.')}. Its value was {reprlib.repr(value)}.")
 
     def _outputs(self, value: Any) -> list[float]:
-        outputs = as_array(_plain(value), "The simulator's result").flatten().tolist()
+        what = "The simulator's result"
+        if set(self.outputs) <= set(getattr(value, "_fields", ())):  # a named tuple
+            value = value._asdict()
+        if is_named(value, self.outputs):
+            value = [np.squeeze(_plain(entry)) for entry in pick(value, self.outputs, what)]
+        outputs = as_array(_plain(value), what).flatten().tolist()
         if len(outputs) == 1 and not math.isfinite(outputs[0]):
-            return outputs * self.n_outputs
-        if len(outputs) != self.n_outputs:
+            return outputs * len(self.outputs)
+        if len(outputs) != len(self.outputs):
             raise ValueError(
-                f"The simulator must return {self.n_outputs} output(s), one for each limit of "
+                f"The simulator must return {len(self.outputs)} output(s), one for each limit of "
                 f"the feasible region, but it returned {len(outputs)}"
             )
         return outputs
