@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from botorch_feasible.estimate import Estimate
     from botorch_feasible.models import Surrogate
     from botorch_feasible.problems import (
+        Correlated,
         Curves,
         FeasibleSet,
         MeanSet,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from botorch_feasible.study import Study
 
 __all__ = [
+    "Correlated",
     "Curves",
     "Estimate",
     "FeasibleSet",
@@ -39,7 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {"Estimate": "estimate", "Study": "study", "Surrogate": "models"}
-_PUBLIC_LAYERS = ("acquisition", "models", "strategies", "test_functions")
+_PUBLIC_LAYERS = ("acquisition", "laws", "models", "strategies", "test_functions")
 
 
 def __getattr__(name: str) -> Any:

@@ -41,7 +41,7 @@ class NodalPosterior(SetPosterior):
             size *= 2
         if uncertainty.listed is not None:
             size = _WHOLE_LIST
-        self._use(uncertainty.nodes(size, self.device))
+        self._use(uncertainty.nodes(max(size, uncertainty.least_nodes), self.device))
 
     def _use(self, nodes: Nodes) -> None:
         self.nodes, self.grid = nodes, Grid.of(self.kriging, self.uncertainty, nodes)

@@ -1,6 +1,7 @@
 """Problems: regions, uncertain inputs and the three kinds of set. Plain, immutable data."""
 
 from botorch_feasible.problems.box import Box
+from botorch_feasible.problems.copula import Correlated
 from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.nodes import Nodes
@@ -11,6 +12,7 @@ from botorch_feasible.problems.sets import FeasibleSet, MeanSet, Problem, Quanti
 
 __all__ = [
     "Box",
+    "Correlated",
     "Curves",
     "FeasibleSet",
     "MeanSet",

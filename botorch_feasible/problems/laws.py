@@ -142,7 +142,8 @@ class Tolerances(Laws):
     """Errors on the design's own inputs: the part as made is x + delta.
 
     The simulator gets the design as made. To add other uncertain inputs, pass a list:
-    `uncertain=[Tolerances({...}), {"load": law}]`.
+    `uncertain=[Tolerances({...}), {"load": law}]`. Several errors on one input add up, and a
+    relative one is always a share of the nominal x.
 
     Args:
         laws: the law of delta, for each design input that has a tolerance.

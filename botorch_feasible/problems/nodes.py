@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import CPU, Stream, as_float64
+from botorch_feasible.problems.compound import combinations
 from botorch_feasible.problems.laws import Laws
 from botorch_feasible.problems.scenarios import Listed
 from botorch_feasible.problems.source import Source
@@ -23,6 +24,8 @@ RARE = 0.02
 _WIDEST = 2.2
 # For a worst case, the cube is grown by this much and clipped, which fills faces and edges.
 _OVERHANG = 0.2
+# Beside a list, a worst case tries each row with at least so many values of the laws.
+PER_ROW = 8
 # A sum of weights this near alpha, relatively, equals it: 5 scenarios of 100 make 0.05, also if
 # the weights came in float32.
 TIE = 2e-7
@@ -77,10 +80,12 @@ def widening(alpha: float | None, dim: int) -> float:
 
 def draw(sources: Sequence[Source], unit: Tensor, alpha: float | None) -> Tensor:
     """The sources' coordinates side by side, from points of the unit cube."""
+    cut = tail_cut(alpha)
     if alpha != 0:
-        unit = unit.clamp(tail_cut(alpha), 1 - tail_cut(alpha))
-    parts = unit.split([source.unit_dim for source in sources], dim=-1)
-    return torch.cat([s.draw(part) for s, part in zip(sources, parts, strict=True)], dim=-1)
+        unit = unit.clamp(cut, 1 - cut)
+    parts = zip(sources, unit.split([source.unit_dim for source in sources], dim=-1), strict=True)
+    # Correlated scores can add up to more than the cut leaves of any one.
+    return torch.cat([s.draw(part).clamp(*s.support(cut)) for s, part in parts], dim=-1)
 
 
 def make_nodes(sources: Sequence[Source], size: int, alpha: float | None) -> Nodes:
@@ -99,6 +104,23 @@ def make_nodes(sources: Sequence[Source], size: int, alpha: float | None) -> Nod
         parts = values.split([len(source.names) for source in sources], dim=-1)
         values = torch.cat([s.for_means(part) for s, part in zip(sources, parts, strict=True)], -1)
     return Nodes(values, weights / weights.sum())
+
+
+def row_by_row(sources: Sequence[Source], size: int) -> Nodes:
+    """At most `size` nodes for a worst case: the laws' extremes, with each combination of rows.
+
+    They hold every row, however light, once there is room for `PER_ROW` nodes with each.
+    """
+    laws = [source for source in sources if not isinstance(source, Listed)]
+    ends = make_nodes(laws, max(PER_ROW, size // combinations(sources)), 0).values
+    lists = [source for source in sources if isinstance(source, Listed)]
+    counts = len(ends), *map(len, lists)
+    index = torch.cartesian_prod(*(torch.arange(count, device=CPU) for count in counts))
+    chosen, *rows = index[Stream(CPU, 0).permutation(len(index))[:size]].T
+    of_laws = iter(ends[chosen].split([len(law.names) for law in laws], dim=-1))
+    of_lists = (each.coordinates[row] for each, row in zip(lists, rows, strict=True))
+    values = torch.cat([next(of_lists if isinstance(s, Listed) else of_laws) for s in sources], -1)
+    return Nodes(values, values.new_full((len(values),), 1 / len(values)))
 
 
 def _from_list(source: Listed, size: int, alpha: float | None) -> Nodes:
@@ -148,7 +170,7 @@ def _cells(size: int, alpha: float | None) -> tuple[Tensor, Tensor]:
 def _widened(size: int, sources: Sequence[Source], alpha: float | None) -> tuple[Tensor, Tensor]:
     """Sobol points whose normal scores are stretched, with their likelihood ratios."""
     is_law = as_float64([isinstance(s, Laws) for s in sources for _ in range(s.unit_dim)], "laws")
-    stretch = widening(alpha, int(is_law.sum())) ** is_law
+    stretch = widening(alpha, max(1, int(is_law.sum()))) ** is_law
     scores = torch.special.ndtri(Stream(CPU, 0).sobol(size, len(is_law)))
     log_ratio = (scores.square() * (1 - stretch.square())).sum(-1) / 2
     return torch.special.log_ndtr(scores * stretch).exp(), log_ratio.softmax(0)

@@ -15,7 +15,7 @@ class Source(Immutable, ABC):
         value_names: of the values, as flattened in a user's row.
         value_shape: of the array that the simulator gets.
         unit_dim: how many uniform numbers make one draw.
-        continuous: for each coordinate, whether any value in its range can be simulated.
+        continuous: for each coordinate, whether it may be moved, alone, anywhere in its range.
     """
 
     names: tuple[str, ...]
@@ -35,6 +35,10 @@ class Source(Immutable, ABC):
     def for_means(self, coordinates: Tensor) -> Tensor:
         """`M x m` evenly spread coordinates, the outermost moved to the means of their tails."""
         return coordinates
+
+    def for_worst_case(self) -> "Source":
+        """A source of the same possible values, whose extremes are drawn from the cube's."""
+        return self
 
     def encode(self, values: Tensor) -> Tensor:
         """Coordinates of `... x width` values."""

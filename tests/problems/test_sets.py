@@ -63,7 +63,7 @@ def pose(**changes):
         ({"uncertain": None}, "uncertain must be"),
         ({"uncertain": stats.norm()}, "uncertain must be"),
         ({"uncertain": np.ones((5, 2))}, "Scenarios"),
-        ({"uncertain": [Scenarios([1, 2]), Scenarios([3, 4])]}, "one Tolerances"),
+        ({"uncertain": [Scenarios([1, 2]), 3]}, "a list of these; got int"),
         ({"uncertain": {"a": stats.norm()}}, r"\['a'\] appear twice"),
         ({"uncertain": Tolerances({"c": stats.norm()})}, r"Tolerances name \['c'\]"),
         ({"log_scale": ["c"]}, r"log_scale names \['c'\]"),
