@@ -25,11 +25,12 @@ class PowerLaw(Case):
 
     correlation: float
     alpha: float
+    limit: float
 
     def pose(self) -> QuantileSet:
         laws = {name: lognormal(mean=mean, sd=sd) for name, (mean, sd) in LOADS.items()}
         loads = Correlated(laws, [[1, self.correlation], [self.correlation, 1]])
-        return QuantileSet({"x1": (0.2, 2), "x2": (0.2, 2)}, loads, below(2.0), self.alpha)
+        return QuantileSet({"x1": (0.2, 2), "x2": (0.2, 2)}, loads, below(self.limit), self.alpha)
 
     def function(self, *inputs: Tensor) -> Tensor:
         x, s = inputs
@@ -41,7 +42,7 @@ class PowerLaw(Case):
         a, b = (x * variance.sqrt()).T
         spread = (a**2 + b**2 + 2 * self.correlation * a * b).sqrt()
         quantile = x @ (mean.log() - variance / 2) - ndtri(self.alpha) * spread
-        return quantile - x.sum(-1).log() - math.log(2.0)
+        return quantile - x.sum(-1).log() - math.log(self.limit)
 
 
 def scored(case: Case, seed: int) -> Result:
@@ -51,8 +52,8 @@ def scored(case: Case, seed: int) -> Result:
 def main() -> None:
     bench = Benchmark("correlated", __doc__)
     results = bench.run(
-        Job(f"alpha {alpha}, {name} ({rho})", partial(scored, PowerLaw(rho, alpha)), SEEDS)
-        for alpha in (0.05, 1e-3)
+        Job(f"alpha {alpha}, {name} ({rho})", partial(scored, PowerLaw(rho, alpha, limit)), SEEDS)
+        for alpha, limit in ((0.05, 2.0), (1e-3, 4.0))
         for name, rho in {"opposed": -0.9, "independent": 0.0, "aligned": 0.9}.items()
     )
     columns = {
