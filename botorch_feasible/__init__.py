@@ -7,14 +7,17 @@ if TYPE_CHECKING:
     from botorch_feasible.estimate import Estimate
     from botorch_feasible.models import Surrogate
     from botorch_feasible.problems import (
+        Choice,
         Correlated,
         Curves,
         FeasibleSet,
+        Integers,
         MeanSet,
         QuantileSet,
         Region,
         Scenarios,
         Tolerances,
+        Values,
         above,
         below,
         between,
@@ -23,10 +26,12 @@ if TYPE_CHECKING:
     from botorch_feasible.study import Study
 
 __all__ = [
+    "Choice",
     "Correlated",
     "Curves",
     "Estimate",
     "FeasibleSet",
+    "Integers",
     "MeanSet",
     "QuantileSet",
     "Region",
@@ -34,6 +39,7 @@ __all__ = [
     "Study",
     "Surrogate",
     "Tolerances",
+    "Values",
     "above",
     "below",
     "between",

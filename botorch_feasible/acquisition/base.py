@@ -118,7 +118,8 @@ class Criterion(AcquisitionFunction):
         """A crash is one more output; a criterion that cannot take it gets the nearest face."""
         if margin.mean.shape[-1] == 1 or (self.several_outputs and not margin.region.required):
             return margin
-        return NearestFace(margin, self.posterior.faces.scales / self.posterior.faces.scales[0])
+        scales = self.posterior.faces.scales[: margin.mean.shape[-1]]
+        return NearestFace(margin, scales / scales[0])
 
     def _check_outputs(self) -> None:
         count = 1 if self.posterior.by_paths else len(self.posterior.outputs)

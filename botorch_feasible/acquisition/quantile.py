@@ -71,7 +71,8 @@ class QuantileCriterion(LookAheadCriterion):
 
     @property
     def follows_nodes(self) -> bool:
-        return self.exact and self.posterior.by_paths and not self.posterior.region.required
+        one = self.posterior.by_paths and not self.posterior.problem.parts
+        return self.exact and one and not self.posterior.region.required
 
     def stand_in(self) -> Self | None:
         """The linearised form."""
@@ -182,6 +183,11 @@ class qLogQuantileSUR(QuantileCriterion, qLogMisclassificationSUR):
                 "problem must be a QuantileSet for qLogQuantileSUR, got a "
                 f"{type(self.posterior.problem).__name__}. qLogMisclassificationSUR is the same "
                 "criterion for the other sets, in closed form."
+            )
+        if self.posterior.problem.parts:
+            raise ValueError(
+                "qLogQuantileSUR needs one alpha for all outputs. Choose an output with output=i, "
+                "or use qLogMisclassificationSUR."
             )
         if (limited := len(self.posterior.outputs)) > _MOST_OUTPUTS:
             raise ValueError(

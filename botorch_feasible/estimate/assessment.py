@@ -15,7 +15,12 @@ from botorch_feasible.models.record import Record
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import IntegrationPoints, SetPosterior
 from botorch_feasible.posterior.base import PATHS
-from botorch_feasible.posterior.integration import allowed_start, integration_points, on_cube
+from botorch_feasible.posterior.integration import (
+    allowed_start,
+    enumerated,
+    integration_points,
+    on_cube,
+)
 from botorch_feasible.problems import Observations
 from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import FIRST, find, measure
@@ -188,7 +193,11 @@ class Assessment(Estimator):
     @no_autograd
     def sample(self) -> WeightedSample:
         stream, coarse, fine = self.stream(2), self.coarse, self.posterior
-        verdict, start = on_cube(fine, partial(_side, fine)), allowed_start(coarse, FIRST, stream)
+        verdict = on_cube(fine, partial(_side, fine))
+        if (every := enumerated(coarse, stream)) is not None:
+            inside = verdict(every.points) <= 0
+            return WeightedSample(verdict, every.points[inside], every.weights[inside])
+        start = allowed_start(coarse, FIRST, stream)
         particles = find(on_cube(coarse, coarse.value), start, stream)
         if fine is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:
             # The set has moved with the nodes, or exists only on the finer ones.

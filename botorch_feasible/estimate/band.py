@@ -56,6 +56,7 @@ class SimultaneousBand:
         places = 1 if lone else min(_PLACES_PER_INPUT**assessment.coarse.space.dim, _PLACES)
         self.posterior = assessment.posterior.widened(assessment.caution(level, places))
         self.depth = self.posterior.depth
+        self._complete = self.posterior.space.enumerable  # whether the sample has every design
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         """At most 0 on the inner set. It is in spreads of the outputs, so smoother than `depth`."""
@@ -79,7 +80,7 @@ class SimultaneousBand:
         score = on_cube(self.posterior, partial(self.value, width=width))
         clear = self.assessment.shunned.clear(self.posterior.space.from_unit(whole.points))
         kept = (self.depths >= width) & clear
-        if whole.weights[kept].sum() >= _REUSED * whole.volume:
+        if self._complete or whole.weights[kept].sum() >= _REUSED * whole.volume:
             return WeightedSample(score, whole.points[kept], whole.weights[kept])
         stream = self.assessment.stream(8)
         return weigh(
@@ -88,7 +89,8 @@ class SimultaneousBand:
 
     def members(self, width: float) -> WeightedSample:
         """The same with rough weights, and without the plug-in verdict: far cheaper."""
-        if self.assessment.sample.volume > 0 and (self._known[2] >= width).sum() < _ENOUGH:
+        sampled = self.assessment.sample.volume > 0 and not self._complete
+        if sampled and (self._known[2] >= width).sum() < _ENOUGH:
             self._deepen(width)
         points, weights, depths = self._known
         score = on_cube(self.posterior, partial(self.upper_bound, width=width))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.band import SimultaneousBand, lone_width
+from botorch_feasible.estimate.inflated import Inflater
 from botorch_feasible.estimate.inscribed import Inscriber
 from botorch_feasible.estimate.search import MEMBERS, evolve
 from botorch_feasible.numerics.tensors import as_float64
@@ -91,10 +92,10 @@ def cheapest(assessment: Assessment, level: float, objective: Objective) -> Tens
 
 def box(band: SimultaneousBand) -> Tensor:
     """The largest box found that is wholly in the set at the level."""
-    posterior, space = band.posterior, band.posterior.space
+    posterior, space, shunned = band.posterior, band.posterior.space, band.assessment.shunned
     earlier: Tensor | None = None
 
-    def build(width: float) -> tuple[Tensor, Tensor] | None:
+    def inscribe(width: float) -> tuple[Tensor, Tensor] | None:
         nonlocal earlier
         if len(members := band.members(width).points) == 0:
             return None
@@ -108,8 +109,17 @@ def box(band: SimultaneousBand) -> Tensor:
         earlier, probes = found
         return space.from_unit(earlier), space.from_unit(probes)
 
-    best = band.calibrate(build)
-    if best is None or (clear := band.assessment.shunned.cut(best[0])) is None:
+    def inflate(width: float) -> tuple[Tensor, Tensor] | None:
+        if len(members := band.members(width).points) == 0:
+            return None
+
+        def holds(designs: Tensor) -> Tensor:
+            return (band.upper_bound(designs, width) <= 0) & posterior.problem.allowed(designs)
+
+        return Inflater(space, holds, shunned.meets, band.assessment.stream(16)).largest(members)
+
+    best = band.calibrate(inflate if space.stepped else inscribe)
+    if best is None or (clear := shunned.cut(best[0])) is None:
         _refuse(band, "No box is wholly")
     return clear.cpu()
 

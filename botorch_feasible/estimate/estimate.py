@@ -86,7 +86,7 @@ class Estimate(Immutable):
         level, posterior = as_level(level), self._assessment.posterior
         if not posterior.space.contains(self.problem.check_designs(x, "x", posterior.device)).all():
             raise ValueError(
-                "x must lie within the bounds, at values that they allow: the model knows no others."
+                "x must lie within the bounds, and be a legal design: the model knows no other."
             )
         fields = partial(risk, self._assessment, level)
         return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
@@ -157,6 +157,8 @@ class Estimate(Immutable):
     @no_autograd
     def box(self, level: float = 0.95) -> Tensor:
         """The `2 x d` bounds of a large box that is wholly in the true set with that probability.
+
+        It has the least and the largest allowed value of a discrete input, and one label.
 
         Raises:
             ValueError: if the data support no such box.

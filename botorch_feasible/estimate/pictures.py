@@ -49,10 +49,14 @@ def picture(
         if inputs is not None and len(columns) > 2:
             raise ValueError(f"A slice shows one or two inputs, but inputs has {len(columns)}.")
         return _slice(estimator, columns[:2], design.reshape(-1), title, ax)
-    if len(columns) == space.dim <= 2:
-        axes = _axes(space, _map_window(estimator, None), columns)
-        field = _field(estimator, axes, columns, space.bounds[0])
-        return plots.membership(axes, field, _calls(calls, n_initial, columns), title, ax)
+    labelled = [j for j in columns if j in space.choices]
+    if set(columns) >= set(space.varying):
+        if ax is None and len(labelled) == 1 < len(columns) <= 3:
+            return _by_label(estimator, calls, n_initial, columns, labelled[0], title)
+        if len(columns) <= 2:
+            axes = _axes(space, _map_window(estimator, None), columns)
+            field = _field(estimator, axes, columns, space.bounds[0])
+            return plots.membership(axes, field, _calls(calls, n_initial, columns), title, ax)
     if volume == 0:
         title += "; the slice through the nearest"
         return _slice(
@@ -61,12 +65,40 @@ def picture(
     designs = space.from_unit(estimator.sample.draw(_DESIGNS, assessment.stream(14)))
     axes = _axes(space, _padded(estimator.extent, _CORNER_ROOM), columns)
     title += "\nprojections of designs drawn from it"
+    # Side by side, so that the designs of one label do not hide one another.
+    designs[:, labelled] += (assessment.stream(15).uniform(len(designs), len(labelled)) - 0.5) / 2
     return plots.corner(axes, designs[:, columns].cpu().numpy(), title, ax)
+
+
+def _by_label(
+    estimator: Estimator,
+    calls: Observations | None,
+    n_initial: int,
+    columns: list[int],
+    labelled: int,
+    title: str,
+) -> "Figure":
+    """A map of the other columns for each label."""
+    space, others = estimator.assessment.coarse.space, [j for j in columns if j != labelled]
+    axes, labels = (
+        _axes(space, _map_window(estimator, None), others),
+        space.choices[labelled].labels,
+    )
+    for index, ax in enumerate(plots.panels(len(labels), (5.2, 2.6 * len(others)), title)):
+        design = space.bounds[0].clone()
+        design[labelled] = index
+        own = calls and calls[calls.X[:, labelled] == index]
+        field, name = (
+            _field(estimator, axes, others, design),
+            f"{space.names[labelled]}: {labels[index]}",
+        )
+        figure = plots.membership(axes, field, _calls(own, n_initial, others), name, ax)
+    return figure
 
 
 def _columns(problem: Problem, inputs: Any) -> list[int]:
     if inputs is None:
-        return list(range(problem.dim))
+        return problem.space.varying
     given = [inputs] if isinstance(inputs, str | int) else list(inputs)
     names = {name: i for i, name in enumerate(problem.names)}
     columns = [
@@ -76,6 +108,8 @@ def _columns(problem: Problem, inputs: Any) -> list[int]:
         raise ValueError(
             f"inputs must be distinct names or indices of {list(problem.names)}, got {given}."
         )
+    if fixed := [problem.names[j] for j in columns if j not in problem.space.varying]:
+        raise ValueError(f"inputs must vary, but {fixed} are fixed.")
     return columns
 
 
@@ -84,7 +118,11 @@ def _slice(
 ) -> "Figure":
     space = estimator.assessment.coarse.space
     axes = _axes(space, _map_window(estimator, space.to_unit(design)), columns)
-    fixed = [f"{space.names[j]}={design[j]:.4g}" for j in range(space.dim) if j not in columns]
+    fixed = [
+        f"{space.names[j]}={space.text(j, float(design[j]), 4)}"
+        for j in space.varying
+        if j not in columns
+    ]
     if fixed:
         where = ", ".join(fixed) if len(fixed) <= _LISTED else f"{len(fixed)} other inputs fixed"
         title += "\n" + textwrap.fill(f"at {where}", 60)
@@ -111,7 +149,18 @@ def _padded(window: Tensor, share: float) -> Tensor:
 
 def _axes(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
     low, high = space.from_unit(window).tolist()
-    return [plots.Axis(space.names[j], low[j], high[j], j in space.logged) for j in columns]
+    axes = []
+    for j in columns:
+        name, own = space.names[j], space.discrete.get(j)
+        if j in space.choices:
+            labels = tuple(map(str, space.choices[j].labels))
+            axes.append(plots.Axis(name, -0.5, len(labels) - 0.5, labels=labels))
+            continue
+        if own is not None:  # one more value on either side
+            first, last = torch.searchsorted(own.numbers, own.numbers.new_tensor([low[j], high[j]]))
+            low[j], high[j] = own.numbers[max(0, first - 1) : last + 2][[0, -1]].tolist()
+        axes.append(plots.Axis(name, low[j], high[j], j in space.logged))
+    return axes
 
 
 def _field(
@@ -125,7 +174,9 @@ def _field(
         mesh = torch.meshgrid([design.new_tensor(a.grid(size)) for a in axes], indexing="ij")
         designs = design.repeat(size ** len(axes), 1)
         designs[:, columns] = torch.stack(mesh, dim=-1).flatten(0, -2)
-        return function(designs).view(mesh[0].shape).cpu().numpy()
+        return (
+            function(posterior.space.snapped(designs, torch.inf)).view(mesh[0].shape).cpu().numpy()
+        )
 
     def value(designs: Tensor) -> Tensor:
         values = estimator.value(designs)
@@ -146,7 +197,7 @@ def _calls(calls: Observations | None, n_initial: int, columns: list[int]) -> di
     if calls is None:
         return {}
     rows, crashed = calls.X[:, columns].cpu().numpy(), calls.crashed.cpu().numpy()
-    initial = np.arange(len(rows)) < n_initial
+    initial = calls.number.cpu().numpy() < n_initial
     return {
         "initial": rows[initial & ~crashed],
         "chosen": rows[~initial & ~crashed],

@@ -46,8 +46,7 @@ class Shunned:
         alpha = problem.uncertainty.alpha if problem.uncertainty else 0
         if not alpha:
             against |= calls.crashed
-        noisy = posterior.kriging.noisy and not set(region.limited) <= set(calls.reproduced)
-        clean = not (noisy or calls.has_known_noise or region.random)
+        clean = calls.clean(region, posterior.kriging.noisy)
         seen = violates & ~suspect & (clean and alpha == 0)
         if seen.any():
             against[seen] |= posterior.contains(designs[seen])
@@ -63,6 +62,19 @@ class Shunned:
         """Which of `N x d` designs lie in no cube."""
         distances = torch.cdist(self.centres, self.space.to_unit(designs.detach()), p=torch.inf)
         return (distances >= self.sides).all(0)
+
+    def meets(self, boxes: Tensor) -> Tensor:
+        """Which of `B x 2 x d` boxes reach into a cube."""
+        low, high = self.space.to_unit(boxes)[:, :, None].unbind(1)
+        return (
+            (
+                (self.centres + self.sides > low)
+                & (self.centres - self.sides < high)
+                & (self.sides > 0)
+            )
+            .all(-1)
+            .any(-1)
+        )
 
     def cut(self, box: Tensor) -> Tensor | None:
         """A large part of a `2 x d` box that meets no cube; None if there is none."""

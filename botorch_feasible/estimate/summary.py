@@ -40,7 +40,7 @@ def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str
         reason = "0: no design is known well enough. The plain estimate is not empty."
         return Report(title, [*facts, ("Volume", reason), *study])
     best = nearest(estimator.assessment)
-    values = [f"{value:.5g}" for value in best.design.tolist()]
+    values = [problem.space.text(j, value, 5) for j, value in enumerate(best.design.tolist())]
     table = [("input", "value"), *zip(problem.names, values, strict=True)]
     facts += _empty(estimator, best, stop_reason)
     return Report(title, facts + study, "The design that comes nearest, from nearest():", table)
@@ -92,7 +92,10 @@ def _empty(estimator: Estimator, best: Nearest, stop_reason: str | None) -> Fact
 
 
 def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -> Facts:
-    facts = [("Calls", f"{len(calls)}; {_ENDINGS[stop_reason]}")]
+    ending, problem = _ENDINGS[stop_reason], estimator.assessment.coarse.problem
+    if stop_reason == "converged" and problem.finite:
+        ending += ", or no row was left to try"
+    facts = [("Calls", f"{len(calls)}; {ending}")]
     if crashed := int(calls.crashed.sum()):
         effect = (
             "they look like accidents, so no design is left out for them"
@@ -120,11 +123,21 @@ def _extents(estimator: Estimator) -> list[tuple[str, ...]]:
     space = estimator.assessment.coarse.space
     ends, bounds = space.from_unit(estimator.extent).T.tolist(), space.bounds.T.tolist()
     table: list[tuple[str, ...]] = [("input", "from", "to", "design box")]
-    for name, (low, high), (least, most) in zip(space.names, ends, bounds, strict=True):
+    designs = space.from_unit(estimator.sample.points)
+    for j, (name, (low, high), (least, most)) in enumerate(
+        zip(space.names, ends, bounds, strict=True)
+    ):
+        if choice := space.choices.get(j):
+            found = ", ".join(space.text(j, index, 0) for index in designs[:, j].unique().tolist())
+            table.append((name, found, "", ", ".join(map(str, choice.labels))))
+            continue
         # Enough digits to tell the ends of a narrow range apart.
         relative = (high - low) / max(abs(low), abs(high), 1e-300)
         digits = min(12, 3 + math.ceil(-math.log10(min(0.5, max(relative, 1e-12)))))
-        table.append((name, f"{low:.{digits}g}", f"{high:.{digits}g}", f"{least:g} to {most:g}"))
+        whole = f"{least:g} to {most:g}" if least < most else "fixed"
+        if least < most and j in space.discrete:
+            whole += f", {len(space.discrete[j]):,} values"
+        table.append((name, space.text(j, low, digits), space.text(j, high, digits), whole))
     return table
 
 

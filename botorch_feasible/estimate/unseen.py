@@ -7,7 +7,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.posterior.integration import allowed_start
-from botorch_feasible.problems import Problem
+from botorch_feasible.problems import Box, Problem
 from botorch_feasible.sampling.gaps import largest_gap
 
 # The points on which a gap is measured, at a cost of their square; and the nodes.
@@ -27,14 +27,19 @@ def gap_in_box(estimator: Estimator, inputs: Tensor) -> float:
     """The share of the box in the largest ball that holds the design of none of these calls."""
     posterior = estimator.assessment.coarse
     cloud, allowed = allowed_start(posterior, _CLOUD, posterior.stream(14))
-    return allowed * largest_gap(cloud, posterior.space.to_unit(inputs[:, : cloud.shape[1]]))
+    return allowed * _gap(posterior.space, cloud, inputs)
 
 
 def gap_in_set(estimator: Estimator, inputs: Tensor) -> float:
     """The same share of a set that is not empty."""
     posterior = estimator.assessment.coarse
     cloud = estimator.sample.resample(_CLOUD, posterior.stream(15))
-    return largest_gap(cloud, posterior.space.to_unit(inputs[:, : cloud.shape[1]]))
+    return _gap(posterior.space, cloud, inputs)
+
+
+def _gap(space: Box, cloud: Tensor, inputs: Tensor) -> float:
+    taken = space.to_unit(inputs[:, : space.dim])
+    return largest_gap(space.to_unit(space.from_unit(cloud)), taken)
 
 
 def widest_peak(problem: Problem, inputs: Tensor) -> Peak | None:

@@ -14,16 +14,18 @@ if TYPE_CHECKING:
 BLUE, ORANGE, RED, GREEN, PURPLE = "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7"
 # A user's name is never typeset, whatever signs it holds.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_PANELS_PER_ROW = 3
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A named input, and the range of it that is shown."""
+    """A named input, and the range of it that is shown. `labels` stand at 0, 1 and so on."""
 
     name: str
     low: float
     high: float
     log: bool = False
+    labels: tuple[str, ...] = ()
 
     def grid(self, size: int) -> np.ndarray:
         return (np.geomspace if self.log else np.linspace)(self.low, self.high, size)
@@ -31,7 +33,9 @@ class Axis:
     def apply(self, ax: "Axes", side: Literal["x", "y"], labelled: bool = True) -> None:
         ax.set(**{f"{side}scale": "log" if self.log else "linear"})
         ax.set(**{f"{side}lim": (self.low, self.high)})
-        if not self.log:
+        if self.labels:
+            getattr(ax, f"set_{side}ticks")(range(len(self.labels)), self.labels, **PLAIN)
+        elif not self.log:
             ax.ticklabel_format(axis=side, useOffset=False, scilimits=(-3, 6))
             ax.locator_params(axis=side, nbins=5)
         if labelled:
@@ -51,6 +55,17 @@ def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axe
         raise TypeError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}.")
     figure: Any = ax.figure
     return figure.figure, ax  # the root, if the axes are in a subfigure
+
+
+def panels(count: int, size: tuple[float, float], title: str) -> list["Axes"]:
+    """In a new figure, each of this size."""
+    from matplotlib import pyplot
+
+    columns = min(count, _PANELS_PER_ROW)
+    rows = -(-count // columns)
+    figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure.suptitle(title, **PLAIN)
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def legend(ax: "Axes", entries: Sequence[tuple[Any, str]]) -> None:

@@ -1,12 +1,12 @@
 """Designs of a set, seen along every pair of inputs."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from botorch_feasible.plots.canvas import BLUE, PLAIN, Axis, canvas
+from botorch_feasible.plots.canvas import BLUE, GREEN, ORANGE, PLAIN, PURPLE, RED, Axis, canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,29 +20,49 @@ _BINS = 20
 def corner(
     axes: Sequence[Axis], designs: np.ndarray, title: str, ax: "Axes | None" = None
 ) -> "Figure":
-    """Histograms of `n x d` designs on the diagonal, and their pairs below it, within `ax`."""
+    """Histograms of `n x d` designs on the diagonal, and their pairs below it, within `ax`.
+
+    Each label of the first input that has any gets a colour.
+    """
     count = len(axes)
     side = min(_LARGEST, max(_SMALLEST, _PANEL * count + 1))
     figure, ax = canvas(ax, (side, side))
     ax.set_axis_off()
     ax.set_title(title, fontsize="medium", **PLAIN)
+    groups = _groups(axes, designs)
     size = 1 / (count + (count - 1) * _GAP)
     for column, row in combinations_with_replacement(range(count), 2):
         left, bottom = (place * size * (1 + _GAP) for place in (column, count - 1 - row))
         panel = ax.inset_axes((left, bottom, size, size))
         axes[column].apply(panel, "x", labelled=row == count - 1)
         if row == column:
-            counts, edges = np.histogram(designs[:, column], axes[column].grid(_BINS + 1))
-            panel.stairs(counts, edges, fill=True, color=BLUE, alpha=0.6)
+            edges = axes[column].grid(
+                len(axes[column].labels) + 1 if axes[column].labels else _BINS + 1
+            )
+            for own, colour in groups:
+                counts = np.histogram(own[:, column], edges)[0]
+                panel.stairs(counts, edges, fill=True, color=colour, alpha=0.6)
             panel.set_yticks([])
             panel.spines[["left", "right", "top"]].set_visible(False)
         else:
-            x, y = designs[:, column], designs[:, row]
-            panel.plot(x, y, ".", color=BLUE, markersize=2, alpha=0.5, markeredgewidth=0)
+            for own, colour in groups:
+                x, y = own[:, column], own[:, row]
+                panel.plot(x, y, ".", color=colour, markersize=2, alpha=0.5, markeredgewidth=0)
             axes[row].apply(panel, "y", labelled=column == 0)
         for name, axis in (("x", axes[column]), ("y", axes[row])):
-            if not axis.log and (name == "x" or row > column):
+            if not (axis.log or axis.labels) and (name == "x" or row > column):
                 panel.locator_params(axis=name, nbins=4, prune="both")  # type: ignore[arg-type]
         panel.tick_params(which="both", labelsize="x-small")
         panel.tick_params(axis="x", which="both", labelrotation=45)
     return figure
+
+
+def _groups(axes: Sequence[Axis], designs: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """Designs and their colour, to which that input's own histogram is the key."""
+    for j, axis in enumerate(axes):
+        if axis.labels:
+            colours = zip(
+                range(len(axis.labels)), cycle([BLUE, ORANGE, GREEN, PURPLE, RED, "black"])
+            )
+            return [(designs[designs[:, j].round() == i], colour) for i, colour in colours]
+    return [(designs, BLUE)]

@@ -2,8 +2,16 @@
 
 from botorch_feasible.posterior.base import SetPosterior
 from botorch_feasible.posterior.integration import IntegrationPoints
+from botorch_feasible.posterior.intersection import IntersectionPosterior
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.posterior.mean import MeanPosterior
 from botorch_feasible.posterior.quantile import QuantilePosterior
 
-__all__ = ["IntegrationPoints", "Margin", "MeanPosterior", "QuantilePosterior", "SetPosterior"]
+__all__ = [
+    "IntegrationPoints",
+    "IntersectionPosterior",
+    "Margin",
+    "MeanPosterior",
+    "QuantilePosterior",
+    "SetPosterior",
+]

@@ -49,11 +49,16 @@ class SetPosterior(ABC):
     """
 
     by_paths = False
-    _kinds: ClassVar[dict[type[Problem], type["SetPosterior"]]] = {}
+    _kinds: ClassVar[list[type["SetPosterior"]]] = []
 
-    def __init_subclass__(cls, of: type[Problem] | None = None) -> None:
-        if of is not None:
-            SetPosterior._kinds[of] = cls
+    def __init_subclass__(cls) -> None:
+        if "serves" in vars(cls):
+            SetPosterior._kinds.append(cls)
+
+    @staticmethod
+    def serves(problem: Problem) -> bool:
+        """Whether this is the subclass for a problem."""
+        return False
 
     def __init__(
         self, kriging: Kriging, problem: Problem, seed: int, crashes: Kriging | None = None
@@ -77,7 +82,9 @@ class SetPosterior(ABC):
         model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
     ) -> "SetPosterior":
         """Given any supported model. The seed is that of its Monte Carlo figures."""
-        kinds = [kind for key, kind in SetPosterior._kinds.items() if isinstance(problem, key)]
+        kinds = [
+            k for k in SetPosterior._kinds if isinstance(problem, Problem) and k.serves(problem)
+        ]
         if not kinds:
             raise TypeError(
                 f"problem must be a FeasibleSet, QuantileSet or MeanSet, got {problem!r}."
@@ -154,8 +161,11 @@ class SetPosterior(ABC):
     def rough_error(self) -> float:
         """The expected error on these points and by the margin, as a share of the set."""
         found, volume = self.points, self.points.volume
-        chances = self.points_margin.log_probability()[0].exp()
+        chances = self._rough_chances()
         return found.misclassified(chances > 0.5, chances) / volume if volume else torch.inf
+
+    def _rough_chances(self) -> Tensor:
+        return self.points_margin.log_probability()[0].exp()
 
     def draw_deciding(self, designs: Tensor, count: int, stream: Stream) -> Tensor:
         """Values of `count N` nodes that may decide each design's verdict; none if all do alike."""
@@ -209,8 +219,12 @@ class SetPosterior(ABC):
         return margin.depth() - margin.depth(margin.draw(count, stream))
 
 
-class FeasiblePosterior(SetPosterior, of=FeasibleSet):
+class FeasiblePosterior(SetPosterior):
     """Without uncertain inputs, the margin is the model itself."""
+
+    @staticmethod
+    def serves(problem: Problem) -> bool:
+        return isinstance(problem, FeasibleSet)
 
     def margin(self, designs: Tensor) -> Margin:
         parts = [PointSums(process, designs[:, None], None) for process in self.kriging.processes]

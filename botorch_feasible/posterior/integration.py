@@ -145,13 +145,41 @@ def integration_points(
         precision: the relative error wanted of the weights. By default they are good to a
             common factor of about 2, which no choice of candidates depends on.
     """
-    size, moves = size * room(posterior.device), _MOVES + posterior.space.dim // 8
+    size = size * room(posterior.device)
+    if (every := enumerated(posterior, stream)) is not None:
+        box, box_weights = designs, weights = _joined(posterior, every)
+    else:
+        (box, box_weights), (designs, weights) = _searched(posterior, stream, size, precision)
+    inside = posterior.value(box) <= 0
+    sigmas = _sigmas(posterior, designs, 3 * size, stream)
+    log_doubt = torch.special.log_ndtr(-sigmas.abs().clamp(max=1e6))
+    designs, weights = thinned(designs, weights, size, stream, log_doubt)
+    volume, least = min(1.0, float(box_weights[inside].sum())), float(sigmas.min())
+    evidence = least if least > DOUBT and not inside.any() else 0.0
+    return IntegrationPoints(designs, weights, box, box_weights, volume, evidence)
+
+
+def enumerated(posterior: Verdicts, stream: Stream) -> WeightedSample | None:
+    """A point for each allowed design, if they are few enough."""
+    if (unit := posterior.space.lattice(stream)) is None:
+        return None
+    score = on_cube(posterior, lambda designs: torch.zeros_like(designs[:, 0]))
+    allowed = unit[score(unit) == 0]
+    return WeightedSample(score, allowed, torch.full_like(allowed[:, 0], 1 / len(unit)))
+
+
+def _searched(
+    posterior: Verdicts, stream: Stream, size: int, precision: float | None
+) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    """Weighted designs of the whole box, twice: dense near the set, and dense where in doubt."""
+    moves = _MOVES + posterior.space.dim // 8
     score = on_cube(posterior, lambda designs: _distance(posterior.quick_interval(designs)))
     start, straddled = allowed_start(posterior, max(_FIRST, 4 * size), stream), 0
 
     def narrow(unit: Tensor) -> bool:
         nonlocal straddled
-        if straddled or _straddles(posterior, unit):
+        # A slide needs a gradient.
+        if straddled or (not posterior.space.stepped and _straddles(posterior, unit)):
             straddled += 1
         return straddled > _FURTHER_STAGES
 
@@ -161,8 +189,7 @@ def integration_points(
         if len(weighed.points) >= len(band.points) // 4:
             kept = thinned(weighed.points, weighed.weights, 2 * len(band.points), stream)
             band = WeightedSample(score, *kept, band.threshold)
-    box, box_weights = designs, weights = _joined(posterior, band, shells)
-    inside = posterior.value(box) <= 0
+    box = designs, weights = _joined(posterior, band, shells)
     if band.threshold > 0 and straddled:
         designs, weights = _joined(posterior, _slid(posterior, band), shells)
     elif band.threshold > 0:
@@ -172,12 +199,7 @@ def integration_points(
         other = subset_simulation(unsure, start, size, moves, stream, lambda _: next(stages) == 1)
         designs, weights = _joined(posterior, band, shells, *other)
         weights = weights / 2
-    sigmas = _sigmas(posterior, designs, 3 * size, stream)
-    log_doubt = torch.special.log_ndtr(-sigmas.abs().clamp(max=1e6))
-    designs, weights = thinned(designs, weights, size, stream, log_doubt)
-    volume, least = min(1.0, float(box_weights[inside].sum())), float(sigmas.min())
-    evidence = least if least > DOUBT and not inside.any() else 0.0
-    return IntegrationPoints(designs, weights, box, box_weights, volume, evidence)
+    return box, (designs, weights)
 
 
 def _joined(posterior: Verdicts, *samples: WeightedSample) -> tuple[Tensor, Tensor]:

@@ -69,11 +69,12 @@ class Margin:
         return mix(joined, None if self._mixing is None else self._mixing.square())
 
     @cached_property
-    def _readouts(self) -> tuple[Tensor, ...]:
+    def readouts(self) -> tuple[Tensor, ...]:
+        """For each part, the matrix by which it enters the components."""
         return readouts([part.process for part in self.parts], self._mixing)
 
     def _covariance(self) -> Tensor:
-        terms = (a @ block @ a.T for a, block in zip(self._readouts, self._blocks, strict=True))
+        terms = (a @ block @ a.T for a, block in zip(self.readouts, self._blocks, strict=True))
         return sum(terms, start=self.mean.new_zeros(()))
 
     @cached_property
@@ -139,7 +140,7 @@ class Margin:
 
     def rho(self, U: Tensor) -> Tensor:
         """`b x N x k x Q` signed loadings on Z, for `b x q x D` candidates."""
-        pairs = zip(self.parts, self._readouts, strict=True)
+        pairs = zip(self.parts, self.readouts, strict=True)
         loadings = torch.cat([part.loadings(U) @ readout.T for part, readout in pairs], dim=1)
         return (loadings / self.sd).movedim(1, -1)
 

@@ -19,7 +19,7 @@ from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.posterior.nodal import NodalPosterior, shift
 from botorch_feasible.posterior.quantile import QuantilePosterior
-from botorch_feasible.problems import MeanSet, Nodes, below
+from botorch_feasible.problems import MeanSet, Nodes, Problem, below
 from botorch_feasible.problems.uncertainty import MIN_ALPHA
 
 # The variance of an average is taken over at most so many nodes, since it costs their square.
@@ -30,7 +30,11 @@ _ROUGH = 8
 _SUMMED_DESIGNS, _AVERAGED = 256, 12
 
 
-class MeanPosterior(NodalPosterior, of=MeanSet):
+class MeanPosterior(NodalPosterior):
+    @staticmethod
+    def serves(problem: Problem) -> bool:
+        return isinstance(problem, MeanSet)
+
     def _use(self, nodes: Nodes) -> None:
         if any(scale != IDENTITY and not scale.two_valued for scale in self.kriging.scales):
             raise UnsupportedModelError(

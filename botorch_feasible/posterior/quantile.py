@@ -19,7 +19,7 @@ from botorch_feasible.posterior.nodal import shift
 from botorch_feasible.posterior.paths import Paths
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.posterior.refinement import climbed, focused
-from botorch_feasible.problems import QuantileSet
+from botorch_feasible.problems import Problem, QuantileSet
 from botorch_feasible.problems.uncertainty import MIN_ALPHA
 
 # The margin's fluctuation averages this many ranks on each side of the pivot; fewer on a line,
@@ -41,11 +41,15 @@ _TAIL, _NORMAL_TAIL = 0.125, 1.647
 _NEAR, _MOST_NEAR = 0.25, 16
 
 
-class QuantilePosterior(RankedPosterior, of=QuantileSet):
+class QuantilePosterior(RankedPosterior):
     """The margin is the violation of the pivot or its rival, with the error of the nodes around."""
 
     by_paths = True
     _probes: Tensor  # designs on the boundary, if a pool backs these nodes
+
+    @staticmethod
+    def serves(problem: Problem) -> bool:
+        return isinstance(problem, QuantileSet) and not problem.parts
 
     @property
     def _window(self) -> int:

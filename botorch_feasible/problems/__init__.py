@@ -3,6 +3,7 @@
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.copula import Correlated
 from botorch_feasible.problems.curves import Curves
+from botorch_feasible.problems.discrete import Choice, Integers, Values
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.nodes import Nodes
 from botorch_feasible.problems.observations import Observations
@@ -12,9 +13,11 @@ from botorch_feasible.problems.sets import FeasibleSet, MeanSet, Problem, Quanti
 
 __all__ = [
     "Box",
+    "Choice",
     "Correlated",
     "Curves",
     "FeasibleSet",
+    "Integers",
     "MeanSet",
     "Nodes",
     "Observations",
@@ -23,6 +26,7 @@ __all__ = [
     "Region",
     "Scenarios",
     "Tolerances",
+    "Values",
     "above",
     "below",
     "between",

@@ -120,13 +120,22 @@ class Box:
         finite = len(self.discrete) == self.dim
         return math.prod(map(len, self.discrete.values())) if finite else math.inf
 
+    @property
+    def enumerable(self) -> bool:
+        return self.size <= _ENUMERATED
+
     def lattice(self, stream: Stream) -> Tensor | None:
         """A random point of the cube for each design, in no order; None if there are too many."""
-        if self.size > _ENUMERATED:
+        if not self.enumerable:
             return None
         counts = tuple(len(self.discrete[j]) for j in range(self.dim))
         cells = torch.stack(torch.unravel_index(stream.permutation(int(self.size)), counts), -1)
         return (cells + stream.uniform(*cells.shape)) / self.bounds.new_tensor(counts)
+
+    def text(self, column: int, number: float, digits: int) -> str:
+        """A value of an input, or its label."""
+        own = self.discrete.get(column)
+        return f"{number:.{digits}g}" if own is None else str(own.given(number))
 
     def to(self, device: torch.device) -> "Box":
         return replace(self, bounds=self.bounds.to(device))
@@ -151,7 +160,7 @@ class Box:
         return x
 
     def centred(self, x: Tensor, start: int = 0) -> Tensor:
-        """True to scale in the cube [-1/2, 1/2], where distances by a matrix product round least."""
+        """To scale in the cube [-1/2, 1/2], where distances by a matrix product round least."""
         return self._scaled(x, start) - 0.5
 
     def features(self, x: Tensor) -> Tensor:

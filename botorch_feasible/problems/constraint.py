@@ -55,8 +55,8 @@ class Constraint:
         if len(unit) == 0:
             raise ValueError(
                 f"constraint allows none of {trials:,} designs spread over the bounds. "
-                "If it allows some, narrow the bounds around them. An equality allows none: if shares "
-                "must sum to 1, leave one share out of the bounds, let the simulator compute it, "
-                "and allow the others a sum of at most 1."
+                "If it allows some, narrow the bounds around them. An equality allows none: if "
+                "shares must sum to 1, leave one share out of the bounds, let the simulator "
+                "compute it, and allow the others a sum of at most 1."
             )
         return unit[torch.arange(size, device=stream.device) % len(unit)], len(unit) / trials

@@ -110,6 +110,10 @@ class Laws(Source):
         )
 
     @property
+    def discrete(self) -> bool:
+        return all(law.discrete for law in self._laws)
+
+    @property
     def unbounded(self) -> list[str]:
         """Names of the laws that have no worst case."""
         return [n for n, law in zip(self.names, self._laws, strict=True) if not all(law.bounded)]

@@ -31,9 +31,11 @@ def as_names(names: Iterable[str] | None, count: int, prefix: str, what: str) ->
     return names
 
 
-def check_known(names: Iterable[Any], known: Sequence[str], what: str) -> None:
+def check_known(
+    names: Iterable[Any], known: Sequence[str], what: str, kind: str = "the outputs"
+) -> None:
     if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"{what} names {listing(unknown)}, but the outputs are {listing(known)}.")
+        raise ValueError(f"{what} names {listing(unknown)}, but {kind} are {listing(known)}.")
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import as_float64, as_points
+from botorch_feasible.problems.regions import Region
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +88,15 @@ class Observations:
         rows = self[~self.Y[:, outputs].isnan().any(-1)]
         return replace(rows, Y=rows.Y.where(~rows.Y.isnan(), rows.Y.nanmean(0).nan_to_num()))
 
+    def clean(self, region: Region, noisy: bool) -> bool:
+        """Whether a call would give the same result again, given a fit that is `noisy` or not."""
+        doubted = noisy and not set(region.limited) <= set(self.reproduced)
+        return not (doubted or self.has_known_noise or region.random)
+
     def results(self, random: bool = False) -> "Observations":
         """The calls that gave a number. One told twice counts once, unless known to be noisy."""
         good = self[self.answered]
-        return good if random else good[_firsts(good.groups()).unique()]
+        return good if random else good[firsts(good.groups()).unique()]
 
     def groups(self) -> Tensor:
         """n labels, which are equal for clean calls of the same inputs and outputs."""
@@ -102,10 +108,16 @@ class Observations:
     def reproduced(self) -> list[int]:
         """The outputs that came out the same whenever the study asked for an earlier row again."""
         group = self.X.unique(dim=0, return_inverse=True)[1]
-        first = _firsts(group)
+        first = firsts(group)
         again = (first < torch.arange(len(self), device=first.device))[:, None]
         change = (self.Y - self.Y[first]).where(again & ~self.predicted.isnan(), torch.nan).abs()
         return (change.nan_to_num(-1.0).amax(0) == 0).nonzero()[:, 0].tolist()
+
+    @property
+    def scattered(self) -> bool:
+        """Whether noise was told, or two calls of the same inputs have differed."""
+        first = firsts(self.X.unique(dim=0, return_inverse=True)[1])
+        return self.has_known_noise or bool(((self.Y - self.Y[first]).abs() > 0).any())
 
     @property
     def has_known_noise(self) -> bool:
@@ -142,7 +154,7 @@ class Observations:
         return (self.Y - self.centre) / self.spread
 
 
-def _firsts(group: Tensor) -> Tensor:
+def firsts(group: Tensor) -> Tensor:
     """For each of n labels, where it first stands."""
     position = torch.arange(len(group), device=group.device)
     return position.scatter_reduce(0, group, position, "amin", include_self=False)[group]

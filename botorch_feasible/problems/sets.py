@@ -5,19 +5,19 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.arrays import names_of
+from botorch_feasible.numerics.arrays import names_of, pick
 from botorch_feasible.numerics.tensors import CPU, as_float64, as_number, as_points
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.immutable import Immutable
-from botorch_feasible.problems.names import as_names, check_shapes
+from botorch_feasible.problems.names import as_names, check_known, check_shapes
 from botorch_feasible.problems.nodes import TIE
 from botorch_feasible.problems.regions import Region, as_region
 from botorch_feasible.problems.source import Source
@@ -49,6 +49,8 @@ class Problem(Immutable):
     uncertainty: Uncertainty | None = None
     #: Whether a monotone map of an output, and of its limits, leaves the set as it is.
     scale_free = True
+    #: If each output has an alpha of its own: their sets, of which this is the intersection.
+    parts: tuple["QuantileSet", ...] = ()
 
     def __init__(
         self,
@@ -221,6 +223,12 @@ class Problem(Immutable):
             return torch.ones(designs.shape[:-1], dtype=torch.bool, device=designs.device)
         return self.constraint(designs)
 
+    @property
+    def finite(self) -> bool:
+        """Whether only so many rows can be simulated."""
+        continuous = self.uncertainty is not None and not self.uncertainty.finite
+        return self.space.size < math.inf and not continuous
+
     def joint(self) -> "FeasibleSet":
         """The feasible set in the box of all that a model sees."""
         return self._feasible_set(self.input_space)
@@ -250,6 +258,8 @@ class Problem(Immutable):
                 raise ValueError(f"output must be one of {self.output_names}, got {output!r}.")
             output = self.output_names.index(output)
         region = self.feasible.only(output)
+        if self.parts:
+            return cast(Self, self.parts[self.feasible.limited.index(output)])
         return self if region == self.feasible else self.with_feasible(region)
 
     def with_feasible(self, feasible: Region) -> Self:
@@ -263,7 +273,7 @@ class Problem(Immutable):
         assert self.uncertainty is not None
         other = QuantileSet.__new__(QuantileSet)
         uncertainty = Uncertainty(self.uncertainty.sources, self.space, alpha)
-        other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty})
+        other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty, "parts": ()})
         return other
 
     def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
@@ -283,8 +293,8 @@ class Problem(Immutable):
         if self.uncertainty:
             parts.append(f"uncertain={' + '.join(map(repr, self.uncertainty.sources))}")
         parts.append(f"feasible={self.feasible!r}")
-        if self.uncertainty and self.uncertainty.alpha is not None:
-            parts.append(f"alpha={self.uncertainty.alpha}")
+        if isinstance(self, QuantileSet):
+            parts.append(f"alpha={self.alpha}")
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
@@ -296,35 +306,54 @@ class QuantileSet(Problem):
     """The designs that seldom fail: {x : P(f(x, S) not in feasible) <= alpha}.
 
     Args:
-        uncertain: a dict of independent laws, `Scenarios`, `Curves` or `Tolerances`.
-        alpha: the allowed failure probability, for all outputs jointly; 0 means almost surely.
+        uncertain: a dict of independent laws, `Correlated`, `Scenarios`, `Curves` or `Tolerances`,
+            or a list of such sources.
+        alpha: the allowed failure probability, for all outputs jointly; 0 means almost surely. Or a
+            dict, with one for each output that has a limit, on its own.
 
     See `Problem` for the others.
     """
 
-    alpha: float
+    alpha: float | dict[str, float]
     uncertainty: Uncertainty
 
     def __init__(
-        self, bounds: Any, uncertain: Any, feasible: Any, alpha: float, **options: Any
+        self, bounds: Any, uncertain: Any, feasible: Any, alpha: Any, **options: Any
     ) -> None:
         super().__init__(bounds, feasible, **options)
-        self._set(alpha=as_number(alpha, "alpha"))
-        if not 0 <= self.alpha < 1:
-            raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
-        self._add_uncertainty(uncertain, self.alpha)
+        names, each = self.output_names, self._alphas(alpha)
+        self._add_uncertainty(uncertain, min(each))
+        self._set(alpha=min(each))
+        if len(each) > 1:
+            pairs = list(zip(self.feasible.limited, each, strict=True))
+            parts = tuple(self.with_alpha(own).only(i) for i, own in pairs)
+            self._set(parts=parts, alpha={names[i]: own for i, own in pairs})
         listed = self.uncertainty.listed
-        if listed is not None and 0 < self.alpha * (1 + TIE) < (
-            least := float(listed.weights.min())
-        ):
-            raise ValueError(
-                f"alpha={alpha} is under the least weight of the {len(listed):,} listed rows, "
-                f"{least:.3g}, so they cannot tell whether a design fails that seldom. Take "
-                "alpha=0 for the designs that pass in every row, or a longer list."
-            )
+        for own in each:
+            if listed is not None and 0 < own * (1 + TIE) < (least := float(listed.weights.min())):
+                raise ValueError(
+                    f"alpha={own} is under the least weight of the {len(listed):,} listed rows, "
+                    f"{least:.3g}, so they cannot tell whether a design fails that seldom. Take "
+                    "alpha=0 for the designs that pass in every row, or a longer list."
+                )
+
+    def _alphas(self, alpha: Any) -> list[float]:
+        """One for all outputs jointly, or one for each that has a limit."""
+        given = [alpha]
+        if (keys := names_of(alpha)) is not None:
+            limited = [self.output_names[i] for i in self.feasible.limited]
+            check_known(keys, limited, "alpha", "the outputs that have a limit")
+            if self.feasible.complement and len(limited) > 1:
+                raise ValueError("alpha must be one number for a complement, which is one limit.")
+            given = pick(alpha, limited, "alpha")
+        if not all(0 <= as_number(own, "alpha") < 1 for own in given):
+            raise ValueError(f"alpha must be a probability in [0, 1), got {alpha}.")
+        return list(map(float, given))
 
     @property
     def specification(self) -> str:
+        if isinstance(self.alpha, dict):
+            return "; and ".join(part.specification for part in self.parts)
         chance = f"with probability at least {100 * (1 - self.alpha):.10g}%"
         listed = self.uncertainty.listed
         always = "in the worst case" if listed is None else f"in all {len(listed):,} listed rows"
@@ -335,7 +364,8 @@ class MeanSet(Problem):
     """The designs that are good on average: {x : E f(x, S) in feasible}.
 
     Args:
-        uncertain: a dict of independent laws, `Scenarios`, `Curves` or `Tolerances`.
+        uncertain: a dict of independent laws, `Correlated`, `Scenarios`, `Curves` or `Tolerances`,
+            or a list of such sources.
 
     See `Problem` for the others.
     """

@@ -1,6 +1,6 @@
 """Users' tables, read by their names: frames, series, mappings, records, and rows with labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,9 +40,10 @@ def in_order(
     return np.ma.stack([column * np.ones(max(shapes, default=())) for column in columns], axis=-1)
 
 
-def check_aligned(*tables: Any) -> None:
-    """Refuses pandas tables that list the same rows in different orders."""
-    first, *others = [t.index for t in tables if hasattr(t, "iloc") and len(t) > 1] or [None]
+def check_aligned(*tables: Any, names: Collection[str] = ()) -> None:
+    """Refuses pandas tables with the same rows in different orders. A row has some of `names`."""
+    indices = [table.index for table in tables if hasattr(table, "iloc")]
+    first, *others = [index for index in indices if not index.isin(names).any()] or [()]
     for index in others:
         if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
             raise ValueError(

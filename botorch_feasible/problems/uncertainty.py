@@ -45,6 +45,7 @@ class Uncertainty:
     Attributes:
         sources: in the order of a node's columns.
         tolerances: all the `Tolerances` among them as one source, or None.
+        toleranced: the design's column that each of their errors belongs to.
         other: the rest as one source, or None.
     """
 
@@ -58,10 +59,10 @@ class Uncertainty:
         toleranced = self.tolerances.names if self.tolerances else ()
         if unknown := [name for name in toleranced if name not in space.names]:
             raise ValueError(f"Tolerances name {unknown}, but the inputs are {list(space.names)}.")
-        self._toleranced = [space.names.index(name) for name in toleranced]
+        self.toleranced = [space.names.index(name) for name in toleranced]
         self._relative = [each.relative for each in tolerances for _ in each.names]
-        # The rows at each of which a worst case is sought. One list with its tolerances is sampled.
-        sampled = alpha != 0 or (len(others) == 1 and len(tolerances) <= 1)
+        # The rows at each of which a worst case is sought.
+        sampled = alpha != 0 or self.listed is not None
         self._rows = 1 if sampled else combinations(parts)
         self._check_alpha()
         self._drawn = [s.for_worst_case() if alpha == 0 else s for s in self.sources]
@@ -96,6 +97,13 @@ class Uncertainty:
         return tuple(free for source in self._drawn for free in source.continuous)
 
     @property
+    def finite(self) -> bool:
+        """Whether it takes only listed or whole values."""
+        return all(
+            isinstance(s, Listed) or (isinstance(s, Laws) and s.discrete) for s in self.sources
+        )
+
+    @property
     def least_nodes(self) -> int:
         """Fewer nodes could miss the row in which a worst case lies."""
         return PER_ROW * self._rows
@@ -118,11 +126,11 @@ class Uncertainty:
 
     def combine(self, designs: Tensor, values: Tensor) -> Tensor:
         """A model's inputs, from `... x d` nominal designs and node values that broadcast."""
-        count = len(self._toleranced)
+        count = len(self.toleranced)
         if self.tolerances:
             nominal, errors = designs.unbind(-1), values[..., :count].unbind(-1)
             columns = list(nominal)
-            for j, relative, error in zip(self._toleranced, self._relative, errors, strict=True):
+            for j, relative, error in zip(self.toleranced, self._relative, errors, strict=True):
                 columns[j] = columns[j] + (nominal[j] * error if relative else error)
             designs = torch.stack(torch.broadcast_tensors(*columns), dim=-1)
         shape = np.broadcast_shapes(designs.shape[:-1], values.shape[:-1])  # torch's is slow

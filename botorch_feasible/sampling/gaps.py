@@ -19,5 +19,7 @@ def best_cover(cloud: Tensor, weights: Tensor, taken: Tensor, urgency: Tensor) -
 
 def largest_gap(cloud: Tensor, taken: Tensor) -> float:
     """The largest share of the cloud in a ball about one of its points that holds none taken."""
-    within = torch.cdist(cloud, cloud) < torch.cdist(cloud, taken).amin(-1, keepdim=True)
+    # The distance between equal points, as discrete inputs have, rounds to more than 0.
+    radii = torch.cdist(cloud, taken).amin(-1, keepdim=True) - 1e-7
+    within = torch.cdist(cloud, cloud) < radii
     return int(within.sum(-1).max()) / len(cloud)

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from botorch_feasible.acquisition import LogExpectedFeasibility
 from botorch_feasible.acquisition.base import as_scale
+from botorch_feasible.problems import Problem
 from botorch_feasible.strategies.base import Strategy
-from botorch_feasible.strategies.criteria import Pointwise, boundaries, joint_posterior
+from botorch_feasible.strategies.criteria import Pointwise, boundaries, check_joint, joint_posterior
 from botorch_feasible.strategies.search import Objective, Search, objective_of
 from botorch_feasible.strategies.step import Step
 
@@ -23,6 +24,9 @@ class _Bichon(Strategy):
 
     def __post_init__(self) -> None:
         vars(self).update(kappa=as_scale(self.kappa, "kappa"))
+
+    def check(self, problem: Problem) -> None:
+        check_joint(problem)
 
 
 class AlternatingBichon(_Bichon):

@@ -60,6 +60,8 @@ class CriterionStrategy(Strategy):
     def check(self, problem: Problem) -> None:
         if self == LookAhead():
             return
+        if self.joint:
+            check_joint(problem)
         # The criterion knows best what it refuses, so it is built once, on made-up results.
         stream, space = Stream(CPU, 0), problem.input_space
         inputs, outputs = space.from_unit(stream.sobol(4, space.dim)), problem.n_outputs
@@ -136,6 +138,16 @@ def maximise(step: Step, criterion: Criterion, q: int, doubtful: Tensor | None =
         return search.batch(objective_of(criterion), candidates, q, together=True)
     thinned = objective_of(criterion.thinned(step.stream))
     return search.batch(thinned, candidates, q, objective_of(rough))
+
+
+def check_joint(problem: Problem) -> None:
+    """Refuses a problem in which not all of the box that a model sees can be made."""
+    stepped = [j for j, own in problem.space.discrete.items() if len(own) > 1]
+    if names := [problem.names[j] for j in stepped if j not in problem.input_space.discrete]:
+        raise ValueError(
+            f"A strategy on problem.joint() would propose parts between the values of {names}, "
+            "which have tolerances. The default strategy serves every problem."
+        )
 
 
 def joint_posterior(step: Step) -> SetPosterior:

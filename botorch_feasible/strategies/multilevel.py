@@ -62,6 +62,11 @@ class MultilevelMEEM(Strategy):
                 f"problem must be a QuantileSet for MultilevelMEEM, got a {type(problem).__name__}."
                 " The default strategy finds small sets of every kind."
             )
+        if problem.parts or problem.space.stepped:
+            raise ValueError(
+                "MultilevelMEEM needs continuous inputs and one alpha for all outputs. The default "
+                "strategy serves every problem."
+            )
 
     def choose(self, step: Step, q: int) -> Tensor:
         ladder = _Ladder(step, float(ndtri(self.beta)))

@@ -94,6 +94,11 @@ class Quantization(Strategy):
                 f"Quantization needs a MeanSet over Curves or Scenarios alone, got {problem!r}. "
                 "The default strategy serves every problem."
             )
+        if problem.finite:
+            raise ValueError(
+                "Quantization needs a continuous design input, as it takes ever new designs. The "
+                "default strategy serves every problem."
+            )
 
     def initial_size(self, problem: Problem) -> int:
         return super().initial_size(problem.on_designs())

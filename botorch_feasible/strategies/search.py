@@ -56,8 +56,7 @@ class Search:
         self.posterior, self.stream, self._pending = posterior, step.stream, step.pending
         problem, calls = posterior.problem, step.observations
         self.dim, self._space = problem.dim, problem.input_space.to(posterior.device)
-        # Only a noisy simulator is worth calling twice at one point.
-        self._taken = calls.X[calls.crashed] if step.posterior.kriging.noisy else calls.X
+        self._taken = calls.X[calls.crashed] if step.repeatable else calls.X
         low, high = hull(posterior.nodes.values)
         self._origin, self._width = low, high - low
         continuous = problem.uncertainty.continuous if problem.uncertainty else ()

@@ -49,6 +49,13 @@ class Step:
         """Inputs that were told or are pending."""
         return torch.cat([self.observations.X, self.pending])
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether a second call at one point can teach anything: only if results are noisy."""
+        seen = self.observations.scattered or bool(self.problem.feasible.random)
+        measured = self.observations.measured(self.problem.feasible.limited) > 0
+        return seen and measured and self.posterior.kriging.noisy
+
     def adding(self, inputs: Tensor) -> "Step":
         """The same step, with these inputs pending too."""
         return replace(self, pending=torch.cat([self.pending, inputs]))

@@ -138,8 +138,8 @@ class Book:
 
     def check_pending(self, X: Tensor) -> None:
         left = list(self.asked)
-        for i, inputs in enumerate(self._problem.encode(X)):
-            if self._take(left, inputs, VERSION) is None:
+        for i, row in enumerate(X):
+            if self._take(left, row, VERSION) is None:
                 raise ValueError(f"X must hold pending rows, but its row {i} is not pending.")
 
     @no_autograd
@@ -175,7 +175,7 @@ class Book:
             audit, foreign = record.get("audit") is True, not self.notes.holds("set")
             self.asked.append(Asked(x, inputs, prediction, audit, foreign))
             return
-        asked = self._take(self.asked, inputs, version)
+        asked = self._take(self.asked, x, version)
         if event == "failure":
             self.told.append(
                 Told(x, inputs, blank, blank, blank, blank, asked, str(record["message"]))
@@ -221,15 +221,33 @@ class Book:
             told.predicted = told.Y + sd * as_float64(squares, "surprises").sqrt()
             told.predicted_variance, self._observations = sd.square(), None
 
-    def _take(self, asked: list[Asked], inputs: Tensor, version: int) -> Asked | None:
-        """Removes the nearest of the pending rows that rounds to these inputs, if any does."""
+    def _take(self, asked: list[Asked], row: Tensor, version: int) -> Asked | None:
+        """Removes the nearest of the pending rows that rounds to this one, if any does."""
         if not asked:
             return None
         # Version 1 allowed for rounding however narrow the box.
         space, options = self._problem.input_space, {"coarsest": math.inf} if version == 1 else {}
-        gaps = space.separation(torch.stack([a.inputs for a in asked]), inputs[None], **options)
+        gaps = space.separation(
+            torch.stack([a.inputs for a in asked]), self._problem.encode(row[None]), **options
+        )
         gap, nearest = gaps[:, 0].nan_to_num(math.inf).min(0)
-        return asked.pop(int(nearest)) if gap <= 1 else None
+        if gap <= 1:
+            return asked.pop(int(nearest))
+        # Further away, only what a file with fewer digits would hold.
+        told, exact = row.tolist(), space.discrete
+        for i in gaps[:, 0].argsort().tolist() * (version > 1):
+            pairs = enumerate(zip(asked[i].row.tolist(), told, strict=True))
+            if all(
+                own == value or (j not in exact and _rounds_to(own, value))
+                for j, (own, value) in pairs
+            ):
+                return asked.pop(i)
+        return None
 
     def _table(self, rows: list[Tensor], width: int) -> Tensor:
         return torch.stack(rows) if rows else self._blank.new_empty(0, width)
+
+
+def _rounds_to(value: float, short: float) -> bool:
+    """To 4 significant digits, or to 4 decimals."""
+    return short in (float(f"{value:.3e}"), round(value, 4))

@@ -73,18 +73,24 @@ class Campaign:
                 # The calls in flight are paid for, and they may overturn the verdict.
                 while calls:
                     calls.collect(self._record, wait=True)
-            else:
-                self._ask(min(budget, batch_size - len(calls) - calls.late), tolerance)
+            elif self._ask(min(budget, batch_size - len(calls) - calls.late), tolerance):
                 self._start(free)
                 # Only now, so that no worker waits for the bar.
                 if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
                     self.show(check.volume, check.error)
+            elif calls:
+                calls.collect(self._record, wait=True)
+            else:
+                self._raise_if_fruitless()
+                return "budget"
 
-    def _ask(self, q: int, tolerance: float) -> None:
+    def _ask(self, q: int, tolerance: float) -> bool:
+        """Whether any row was left to ask for."""
         with self._ledger.writing():
             rows, notes = self._learner.propose(self._ledger.state, q, tolerance)
             self._ledger.ask(rows, notes)
         self._backlog.extend(rows)
+        return len(rows) > 0
 
     def _start(self, count: int) -> None:
         for _ in range(min(count, len(self._backlog))):
@@ -139,7 +145,8 @@ class Campaign:
                     self._ledger.outage(failed)
 
     def _verdict(self, tolerance: float) -> str | None:
-        return self._learner.verdict(self._ledger.state, tolerance) if tolerance > 0 else None
+        judged = tolerance > 0 or self._learner.problem.finite
+        return self._learner.verdict(self._ledger.state, tolerance) if judged else None
 
     def _message(self, index: int) -> str:
         return self._ledger.book.failures.get(index, "It returned an error code.")

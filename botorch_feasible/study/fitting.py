@@ -16,6 +16,7 @@ from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.base import read_for
+from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
@@ -75,6 +76,9 @@ class Fitting:
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
+        finite = problem.finite and problem.uncertainty is None
+        if finite and calls.clean(problem.feasible, raw.noisy):
+            posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
         scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
         errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
         evidence = Evidence(calls, suspects, scores, errors)

@@ -41,6 +41,7 @@ class Journal:
         if self.path.is_dir():
             raise ValueError(f"path must be the name of a file, but {self.path} is a folder.")
         self._names = {"inputs": list(problem.row_names), "outputs": list(problem.output_names)}
+        self._choices = {j: (problem.names[j], own) for j, own in problem.space.choices.items()}
         self._stamp: tuple[int, ...] | None = None
         self._length = 0  # records read or written
         self._torn: int | None = None  # where an unfinished line starts
@@ -88,7 +89,7 @@ class Journal:
                     seed, record = self._check_header(record), record | {"event": "settings"}
                 if isinstance(record, dict) and record.get("event") == "settings":
                     _check_version(record["version"])
-                apply(record)
+                apply(record := self._with_indices(record))
                 records.append(record)
             except (ValueError, TypeError, KeyError, OverflowError) as error:
                 raise ValueError(
@@ -113,13 +114,26 @@ class Journal:
 
     def append(self, records: Sequence[Record]) -> list[Record]:
         """Write lines through to the disk, and give them as read back. The caller has the lock."""
-        lines = [json.dumps(record) + "\n" for record in records]
+        lines = [self.line(record) + "\n" for record in records]
         if self._torn is not None:
             self._set_aside(self._torn)
         _append(self.path, "".join(lines).encode())
         self._stamp = self._current_stamp()
         self._length += len(records)
-        return [json.loads(line) for line in lines]
+        return [self._with_indices(json.loads(line)) for line in lines]
+
+    def line(self, record: Record) -> str:
+        """A label stands as its text, so that a journal outlasts a change of their order."""
+        if self._choices and "x" in record:
+            texts = {j: str(own.given(record["x"][j])) for j, (_, own) in self._choices.items()}
+            record = record | {"x": [texts.get(j, value) for j, value in enumerate(record["x"])]}
+        return json.dumps(record)
+
+    def _with_indices(self, record: Any) -> Any:
+        if isinstance(record, dict) and isinstance(x := record.get("x"), list):
+            for j, (name, choice) in self._choices.items():
+                x[j : j + 1] = [float(choice.index(label, repr(name))) for label in x[j : j + 1]]
+        return record
 
     def _set_aside(self, start: int) -> None:
         (aside := Path(f"{self.path}.torn")).touch()

@@ -6,7 +6,9 @@ its course, and neither does reopening it.
 
 import copy
 import hashlib
+import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +28,7 @@ from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
+from botorch_feasible.study.exhaustion import runs_out, untried, without_repeats
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.retests import retests
@@ -70,7 +73,8 @@ class Learner:
             check_fit(self.surrogate)
         self.strategy.check(problem)
         size = self.strategy.initial_size(problem) if n_initial is None else n_initial
-        self.n_initial = as_count(size, "n_initial")
+        most = math.inf if problem.uncertainty or problem.feasible.random else problem.space.size
+        self.n_initial = int(min(as_count(size, "n_initial"), most))
         self._fitting = Fitting(problem, self.strategy, self.surrogate, self.n_initial, plateaus)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,22 +91,23 @@ class Learner:
             of_set += [nodes.values.float().tolist(), nodes.weights.float().tolist()]
         box = working_space(problem.input_bounds, problem).bounds.float().tolist()
         of_model: list[Any] = [box, space.logged, self.surrogate, type(self.strategy).training]
-        of_model += [self._codes, self._fitting.plateaus]
+        of_model += [self._codes, self._fitting.plateaus, *space.choices.values()]
         return {"model": _digest(of_model), "set": _digest(of_set)}
 
     @no_autograd
     def propose(self, state: State, q: int, tolerance: float) -> tuple[Tensor, list[Record]]:
-        """The next q rows, and the journal's notes on each: retests, audits, and the strategy's."""
+        """The next q rows, and the journal's notes on each: retests, audits, and the strategy's.
+
+        They are fewer if a finite problem has too few left.
+        """
         used: list[Fitted] = []
 
         def fit() -> tuple[Model, SetPosterior]:
             used.append(self._fitted(state))
             return used[0].model, used[0].assessment.coarse
 
-        calls, pending = self._screened(state).calls, state.pending.to(self.device)
-        stream = Stream(self.device, self.seed, len(calls), len(pending))
-        memory = copy.deepcopy(state.memory)
-        step = Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
+        step = self._step(state, fit)
+        calls, pending, memory = step.observations, step.pending, step.memory
         again = audits = pending[:0]
         # With no stop to judge, the baseline needs neither a fit nor an audit.
         judged = tolerance > 0 or not isinstance(self.strategy, SpaceFilling)
@@ -113,11 +118,17 @@ class Learner:
             if count and not self.strategy.unfinished(step):
                 made = int(calls.audit.sum()) + state.auditing
                 audits = audit_inputs(step.adding(again), made, count)
+        if finite := runs_out(step):
+            audits = without_repeats(step, audits)
         inputs = torch.cat([again, audits])
         if len(inputs) < q:
             chosen = self.strategy.ask(step.adding(inputs), q - len(inputs)).detach()
+            if finite:
+                legal = self.problem.encode(self.problem.decode(chosen))
+                chosen = without_repeats(step.adding(inputs), legal)
             inputs = torch.cat([inputs, chosen])
-        rows = self.problem.decode(inputs.cpu())
+        if len(rows := self.problem.decode(inputs.cpu())) == 0:
+            return rows, []
         notes = self._predictions(used[0].raw, rows) if used else [{} for _ in rows]
         for note in notes[len(again) : len(again) + len(audits)]:
             note["audit"] = True
@@ -127,6 +138,12 @@ class Learner:
             starts, before = used[0].starts, state.start.fits
             notes[-1]["fits"] = {key: s for key, s in starts.items() if s != before.get(key)}
         return rows, notes
+
+    def _step(self, state: State, fit: Callable[[], tuple[Model, SetPosterior]]) -> Step:
+        calls, pending = self._screened(state).calls, state.pending.to(self.device)
+        stream = Stream(self.device, self.seed, len(calls), len(pending))
+        memory = copy.deepcopy(state.memory)
+        return Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
 
     def _predictions(self, kriging: Kriging, rows: Tensor) -> list[Record]:
         inputs = self.problem.encode(rows).to(self.device)[:, None, : kriging.width]
@@ -182,10 +199,15 @@ class Learner:
     @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged" or "empty"; else None."""
-        if (standing := self._standing(state, tolerance)) is None:
+        standing, calls = self._standing(state, tolerance), self._screened(state).calls
+        measured = calls.measured(self.problem.feasible.limited) > 0
+        if not (standing or (self.problem.finite and measured)):
             return None
-        fitted, calls = self._fitted(state), self._screened(state).calls
-        reason = standing.stop_reason(fitted.data, fitted.assessment)
+        fitted = self._fitted(state)
+        reason = standing.stop_reason(fitted.data, fitted.assessment) if standing else None
+        step = self._step(state, lambda: (fitted.model, fitted.assessment.coarse))
+        if runs_out(step) and len(step.pending) == len(untried(step)) == 0:
+            reason = "converged" if fitted.assessment.sample.volume > 0 else "empty"
         return None if reason and len(retests(fitted, calls, calls.X[:0], self.problem)) else reason
 
     def _standing(self, state: State, tolerance: float) -> Standing | None:

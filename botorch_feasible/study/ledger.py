@@ -5,7 +5,6 @@ same records again, so a resumed study is the study that stopped. A result is ap
 journal refuses it, and goes there with the next write.
 """
 
-import json
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -67,9 +66,9 @@ class Ledger:
                         stack.enter_context(self._held())
                     self._catch_up(self._journal)
             except (OSError, RuntimeError, ValueError) as error:
-                if not self._unwritten:
+                if self._journal is None or not self._unwritten:
                     raise
-                raise _showing(error, self._unwritten) from error
+                raise _showing(error, list(map(self._journal.line, self._unwritten))) from error
             yield
 
     @contextmanager
@@ -210,12 +209,12 @@ def failure(x: list[float], message: str) -> Record:
     return {"event": "failure", "x": x, "message": message}
 
 
-def _showing(error: Exception, records: list[Record]) -> Exception:
-    """The same kind of error, with these records as lines of a journal."""
+def _showing(error: Exception, lines: list[str]) -> Exception:
+    """The same kind of error, with these lines of a journal."""
     text = (
-        f"{error}\nThe study holds these {len(records)} finished calls in memory, and writes them "
+        f"{error}\nThe study holds these {len(lines)} finished calls in memory, and writes them "
         "with its next ask, tell or run. If it ends before that, add them to the journal:\n"
-    ) + "\n".join(map(json.dumps, records))
+    ) + "\n".join(lines)
     if isinstance(error, OSError):
         return OSError(error.errno, text) if error.errno else OSError(text)
     return ValueError(text) if isinstance(error, ValueError) else RuntimeError(text)

@@ -39,4 +39,6 @@ def _noise_test(fitted: Fitted) -> list[int]:
     data, exact = fitted.data, not all(scale.censored for scale in fitted.raw.scales)
     if not (fitted.raw.noisy and exact) or data.has_known_noise:
         return []
-    return data.number[~data.predicted.isnan().all(-1)][:1].tolist()
+    # A finite space may end with its initial design.
+    chosen = ~data.predicted.isnan().all(-1) | fitted.assessment.coarse.problem.finite
+    return data.number[chosen][:1].tolist()

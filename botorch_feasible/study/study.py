@@ -154,7 +154,10 @@ class Study:
         return reason if calls == len(self._ledger) else None
 
     def ask(self, q: int = 1) -> Tensor:
-        """The `q x width` rows to simulate next, given those that are still pending."""
+        """The `q x width` rows to simulate next, given those that are still pending.
+
+        They are fewer, or none, if a finite problem has no more to try.
+        """
         q = as_size(q, "q", MAX_BATCH)
         with self._ledger.writing():
             self._check_room("q", len(self._ledger.book.pending) + q)
@@ -174,7 +177,7 @@ class Study:
             Yvar: known noise variances, in the shape of `Y` or as one number.
         """
         names = self.problem.output_names
-        check_aligned(X, Y, Yvar)
+        check_aligned(X, Y, Yvar, names=self.problem.row_names + names)
         if Y is None and names_of(X[0] if isinstance(X, list | tuple) and X else X) is None:
             raise TypeError("Y must be given, unless X is a table with the names of the outputs.")
         if Y is None:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -50,7 +51,6 @@ def test_what_is_no_correlation_matrix_is_refused_with_the_reason(matrix, messag
 
 
 def test_a_frame_is_read_by_its_names():
-    pd = pytest.importorskip("pandas")
     matrix = np.array([[1, 0.1, 0.2, 0], [0.1, 1, 0.3, 0], [0.2, 0.3, 1, 0], [0, 0, 0, 1]])
     frame = pd.DataFrame(matrix, index=list("abcz"), columns=list("abcz"))
     shuffled = frame.loc[list("czab"), list("czab")]

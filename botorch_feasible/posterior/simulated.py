@@ -1,0 +1,68 @@
+"""The posterior of a feasible set in a finite space, where a call can settle a whole design.
+
+A model passes through a clean result only to its nugget, which leaves a result that lies on its
+limit in doubt for ever. So a design that was simulated is judged by its own result.
+"""
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.posterior.base import PATHS, FeasiblePosterior, SetPosterior
+from botorch_feasible.posterior.integration import DOUBT
+from botorch_feasible.problems import Observations, Problem
+
+# The depth of such a design, and its least distance from the boundary, in spreads of the outputs.
+_SURE, _CLEAR = 1e6, 1e-9
+
+
+class SimulatedPosterior(FeasiblePosterior):
+    """A `posterior`, but at the designs of these clean `calls`."""
+
+    def __init__(self, posterior: SetPosterior, calls: Observations) -> None:
+        problem, self._calls = posterior.problem, calls
+        super().__init__(posterior.whole_kriging, problem, posterior.seed, posterior.crashes)
+        measured = ~calls.Y[:, self.outputs].isnan().any(-1)
+        meets = problem.feasible.contains(calls.Y.nan_to_num())
+        self._designs, group = calls.X.unique(dim=0, return_inverse=True)
+        passed, violated, crashed = (
+            group[which].bincount(minlength=len(self._designs)) > 0
+            for which in (measured & meets, measured & ~meets, calls.crashed)
+        )
+        # Results that disagree settle nothing, and a crash is undone by a result.
+        self._sides = (violated | (crashed & ~passed)).double() - passed.double()
+
+    def about(self, problem: Problem) -> SetPosterior:
+        other = super().about(problem)
+        return self if other is self else SimulatedPosterior(other, self._calls)
+
+    def _side(self, designs: Tensor) -> Tensor:
+        """-1 for a design that is known to be inside, 1 for one outside, and else 0."""
+        known = len(self._designs)
+        group = torch.cat([self._designs, designs.detach()]).unique(dim=0, return_inverse=True)[1]
+        sides = designs.new_zeros(len(group)).index_copy(0, group[:known], self._sides)
+        return sides[group[known:]]
+
+    def _settled(self, designs: Tensor, values: Tensor) -> Tensor:
+        """`N x k` distances from the boundary, with no doubt about the known designs."""
+        side, size = self._side(designs)[:, None], super().value(designs)[:, None].abs()
+        return values.where(side == 0, side * size.clamp_min(_CLEAR * self.scale))
+
+    def value(self, designs: Tensor) -> Tensor:
+        return self._settled(designs, super().value(designs)[:, None])[:, 0]
+
+    def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
+        return self._settled(designs, super().interval(designs, width))
+
+    def upper_bound(self, designs: Tensor, width: float) -> Tensor:
+        return self.interval(designs, width)[:, 1]
+
+    def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
+        side = self._side(designs)
+        return super().probability(designs).where(side == 0, (1 - side) / 2)
+
+    def depth(self, designs: Tensor) -> Tensor:
+        side = self._side(designs)
+        return super().depth(designs).where(side == 0, -_SURE * side)
+
+    def _rough_chances(self) -> Tensor:
+        return self.probability(self.points.designs)

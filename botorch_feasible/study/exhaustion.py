@@ -1,0 +1,59 @@
+"""Problems with only so many rows: none is simulated twice for nothing, and they can run out."""
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.problems.observations import firsts
+from botorch_feasible.sampling import farthest
+from botorch_feasible.strategies import Step
+from botorch_feasible.strategies.filling import random_inputs
+
+# Rows that are drawn where they are too many to list. If none of them is new, none is taken to be.
+_DRAWN = 2**15
+
+
+def runs_out(step: Step) -> bool:
+    """Whether a study can come to have nothing left to ask."""
+    return step.problem.finite and not step.repeatable
+
+
+def without_repeats(step: Step, inputs: Tensor) -> Tensor:
+    """The new ones among these inputs, then others in place of the rest, as far as any are left."""
+    new = _new(step, inputs)
+    if len(new) == len(inputs):
+        return new
+    step = step.adding(new)
+    spare, space = untried(step), step.problem.input_space.to(inputs.device)
+    if count := min(len(inputs) - len(new), len(spare)):
+        new = torch.cat(
+            [new, spare[farthest(space.to_unit(spare), space.to_unit(step.taken), count)]]
+        )
+    return new
+
+
+def untried(step: Step) -> Tensor:
+    """Inputs that are neither told nor pending; all of them, if the problem has few."""
+    return _new(step, _rows(step))
+
+
+def _rows(step: Step) -> Tensor:
+    problem, stream, uncertainty = step.problem, step.stream, step.problem.uncertainty
+    listed = 1 if uncertainty is None else len(uncertainty.listed or range(_DRAWN + 1))
+    unit = problem.space.to(stream.device).lattice(stream)
+    if unit is None or len(unit) * listed > _DRAWN:
+        return random_inputs(problem, _DRAWN, stream)
+    designs = problem.space.to(stream.device).from_unit(unit)
+    designs = designs[problem.allowed(designs)]
+    if uncertainty is None:
+        return designs
+    return problem.combine(
+        designs[:, None], uncertainty.nodes(listed, stream.device).values
+    ).flatten(0, 1)
+
+
+def _new(step: Step, inputs: Tensor) -> Tensor:
+    """Each once, in order. A call that was retracted counts as not made."""
+    calls = step.observations
+    taken = torch.cat([calls.X[calls.answered | calls.crashed], step.pending])
+    group = torch.cat([taken, inputs]).unique(dim=0, return_inverse=True)[1]
+    return inputs[(firsts(group) == torch.arange(len(group), device=group.device))[len(taken) :]]
