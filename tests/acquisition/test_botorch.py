@@ -5,9 +5,11 @@ import copy
 import pytest
 import torch
 from botorch.acquisition.input_constructors import get_acqf_input_constructor
-from botorch.models import SingleTaskGP
+from botorch.acquisition.objective import LinearMCObjective, ScalarizedPosteriorTransform
+from botorch.models import KroneckerMultiTaskGP, SingleTaskGP
 from botorch.models.transforms import Normalize, Standardize
 from botorch.optim import optimize_acqf, optimize_acqf_discrete
+from botorch.utils.datasets import SupervisedDataset
 from scipy import stats
 
 from botorch_feasible.acquisition import (
@@ -20,6 +22,7 @@ from botorch_feasible.acquisition import (
     qLogTargetedIMSE,
     qVorobevSUR,
 )
+from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import FeasibleSet, MeanSet, QuantileSet, below, between
 from tests.acquisition.models import (
     BATCHES,
@@ -80,6 +83,54 @@ def test_input_constructor(criterion):
     given |= {"points": POINTS} if criterion in LOOK_AHEAD else {}
     inputs = get_acqf_input_constructor(criterion)(**given, training_data=None, bounds=[(0, 1)] * 2)
     assert torch.equal(criterion(**inputs)(CANDIDATES), criterion(**given)(CANDIDATES))
+
+
+def construct(model, problem, **context):
+    inputs = get_acqf_input_constructor(qLogBernoulliSUR)(model, problem, POINTS, **context)
+    return qLogBernoulliSUR(**inputs)
+
+
+def dataset(Y, *names):
+    return SupervisedDataset(X, Y, feature_names=["x1", "x2"], outcome_names=list(names))
+
+
+@pytest.mark.parametrize("kind", [SingleTaskGP, KroneckerMultiTaskGP])
+def test_input_constructor_finds_outputs_by_name(kind):
+    both = torch.cat([Y, X[:, :1]], -1)
+    model = kind(X, both, outcome_transform=Standardize(2)).eval()
+    swapped = FeasibleSet(BOUNDS, [below(0.5), below(10)], output_names=["b", "a"])
+    found = construct(model, swapped, training_data=dataset(both, "a", "b"), untransformed=True)
+    direct = qLogBernoulliSUR(model, FeasibleSet(BOUNDS, [below(10), below(0.5)]), POINTS)
+    assert found.posterior.kriging.coupled == direct.posterior.kriging.coupled
+    torch.testing.assert_close(found(CANDIDATES), direct(CANDIDATES), rtol=0, atol=0.05)
+
+
+def test_input_constructor_takes_the_identity_as_a_posterior_transform():
+    identity = ScalarizedPosteriorTransform(tensor([1]))
+    found = construct(single(), PROBLEM, posterior_transform=identity)
+    assert torch.equal(found(CANDIDATES), construct(single(), PROBLEM)(CANDIDATES))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("posterior_transform", ScalarizedPosteriorTransform(tensor([-1]))),
+        ("posterior_transform", ScalarizedPosteriorTransform(tensor([1]), offset=5)),
+        ("posterior_transform", lambda posterior: posterior),
+        ("objective", LinearMCObjective(tensor([2]))),
+        ("constraints", [lambda samples: samples[..., 0]]),
+        ("constraints_tuple", (tensor([[1]]), tensor([[0]]))),
+    ],
+)
+def test_input_constructor_refuses_what_it_would_ignore(name, value):
+    with pytest.raises(ValueError, match=f"{name.removesuffix('_tuple')} .*would be ignored"):
+        construct(single(), PROBLEM, **{name: value})
+
+
+def test_input_constructor_refuses_a_posterior_that_would_never_see_the_data():
+    posterior = SetPosterior.of(single(), PROBLEM)
+    with pytest.raises(ValueError, match="must be a problem"):
+        construct(single(), posterior, training_data=dataset(Y, "y1"), untransformed=True)
 
 
 @pytest.mark.parametrize("criterion", LOOK_AHEAD)
