@@ -81,9 +81,10 @@ class Inflater:
             if (probed := fits & (ends != space.from_unit(boxes))[:, end, j]).any():
                 side = trial[probed, :1].lerp(trial[probed, 1:], self._few)
                 side[..., j] = trial[probed, end, j, None]
-                fits[probed] = (
-                    self._holds(space.from_unit(side).flatten(0, 1)).view(-1, _FEW).all(-1)
+                designs, index = (
+                    space.from_unit(side).flatten(0, 1).unique(dim=0, return_inverse=True)
                 )
+                fits[probed] = self._holds(designs)[index].view(-1, _FEW).all(-1)
             boxes[fits] = trial[fits]
             steps[~fits, end, j] /= 2
         return boxes

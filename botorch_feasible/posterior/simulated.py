@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.posterior.base import PATHS, FeasiblePosterior, SetPosterior
-from botorch_feasible.posterior.integration import DOUBT
+from botorch_feasible.posterior.integration import DOUBT, enumerated
 from botorch_feasible.problems import Observations, Problem
 
 # The depth of such a design, and its least distance from the boundary, in spreads of the outputs.
@@ -34,6 +34,12 @@ class SimulatedPosterior(FeasiblePosterior):
     def about(self, problem: Problem) -> SetPosterior:
         other = super().about(problem)
         return self if other is self else SimulatedPosterior(other, self._calls)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every allowed design is settled."""
+        every = enumerated(self, self.stream(0))
+        return every is not None and bool(self._side(self.space.from_unit(every.points)).all())
 
     def _side(self, designs: Tensor) -> Tensor:
         """-1 for a design that is known to be inside, 1 for one outside, and else 0."""

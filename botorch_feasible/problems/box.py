@@ -56,7 +56,8 @@ class Box:
             names, pairs = as_names(keys, len(keys), "x", "bounds"), []
             for j, name in enumerate(names):
                 if isinstance(given := bounds[name], str | Real):
-                    given = (Choice if isinstance(given, str | bool) else Values)([given])
+                    kind: Any = Choice if isinstance(given, str | bool) else Values
+                    given = kind([given])
                 if isinstance(given, Values):
                     discrete[j], given = given, given.numbers[[0, -1]]
                 pairs.append(as_float64(given, f"bounds[{name!r}]", CPU))
@@ -174,7 +175,7 @@ class Box:
         parts = []
         for j, column in enumerate(centred.split(1, dim=-1), start):
             if (count := self.widths[j]) > 1:
-                levels = torch.arange(count, device=column.device)
+                levels = column.new_tensor(self.choices[j].alphabetical)
                 is_own = (((column + 0.5) * (count - 1)).round() == levels).to(column)
                 # Any two labels are then as far apart as the ends of a range.
                 column = (is_own - 1 / count) / math.sqrt(2)

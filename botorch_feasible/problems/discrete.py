@@ -61,9 +61,14 @@ class Integers(Values):
 
 
 class Choice(Values):
-    """Labels with no order: strings, numbers or booleans. In a tensor, a label is its index."""
+    """Labels with no order: strings, numbers or booleans. In a tensor, a label is its index.
+
+    Attributes:
+        alphabetical: the indices in the order in which a model sees them, whatever the given one.
+    """
 
     labels: tuple[Any, ...]
+    alphabetical: list[int]
 
     def __init__(self, labels: Iterable[Any]) -> None:
         listed = _listed(labels, "Choice")
@@ -75,7 +80,8 @@ class Choice(Values):
             if twice := [key for key, times in Counter(keys).items() if times > 1]:
                 raise ValueError(f"Choice needs distinct labels, but {twice} appear twice.")
         numbers = torch.arange(len(listed), dtype=torch.float64, device=CPU)
-        self._set(labels=tuple(listed), numbers=numbers)
+        order = sorted(range(len(listed)), key=lambda i: str(listed[i]))
+        self._set(labels=tuple(listed), numbers=numbers, alphabetical=order)
 
     def given(self, number: float) -> Any:
         return self.labels[int(number)]

@@ -76,11 +76,12 @@ class Fitting:
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
+        errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
         finite = problem.finite and problem.uncertainty is None
         if finite and calls.clean(problem.feasible, raw.noisy):
             posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
+            errors *= not posterior.complete
         scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
-        errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
         evidence = Evidence(calls, suspects, scores, errors)
         starts = crashes.starts if crashes else starts
         return Fitted(data, suspects, model, raw, starts, Assessment(posterior, evidence))

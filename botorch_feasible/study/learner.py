@@ -25,6 +25,7 @@ from botorch_feasible.models.custom import Fit, check_fit
 from botorch_feasible.models.surrogate import working_space
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
 from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
@@ -178,6 +179,8 @@ class Learner:
         if fitted.suspects:
             left_out = f"rows {fitted.suspects}, which the other results contradict, are left out"
             remarks.append(("Suspects", left_out))
+        if isinstance(whole.coarse, SimulatedPosterior):
+            remarks.append(("Simulated designs", "judged by their own results, as free of noise"))
         evidence = whole.evidence and whole.evidence._replace(errors=())
         own = whole if output is None else Assessment(whole.coarse.only(output), evidence)
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, reduce
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -110,7 +110,7 @@ class Case(ABC):
             y = self._over_list(designs, values)
             if not isinstance(problem, QuantileSet):
                 return self._violation(y.mean(1))
-            may_fail = int(problem.alpha * len(values) + 1e-9)
+            may_fail = int(cast(float, problem.alpha) * len(values) + 1e-9)
             return self._violation(y).topk(may_fail + 1, sorted=False).values.amin(-1)
 
         return in_chunks(margin, x, cost=values.numel(), least=32)
@@ -139,7 +139,9 @@ class Case(ABC):
                 violation = self._violation(self.function(designs[:, None], nodes))
                 return violation.sign_().clamp_(min=0).mean(-1)
 
-            excess[doubtful] = in_chunks(failure, x[doubtful], cost=count, least=8) - problem.alpha
+            excess[doubtful] = in_chunks(failure, x[doubtful], cost=count, least=8) - cast(
+                float, problem.alpha
+            )
             doubtful = doubtful[excess[doubtful].abs() < _DOUBT * count**-0.75]
         return excess
 

@@ -118,3 +118,12 @@ def test_a_study_of_mixed_sources_survives_its_journal(tmp_path):
     assert 0.9 * law.sf(0.9) + 0.1 * law.sf(0.6) == pytest.approx(0.05, rel=0.1)
     assert set(study.X[:, 1].tolist()) == {0, 0.3}
     assert Study(problem(), path=tmp_path / "journal.jsonl").X.equal(study.X)
+
+
+def test_a_worst_case_with_tolerances_misses_no_light_row():
+    rows = Scenarios([0.0] * 99 + [0.2], [1] * 99 + [1e-6])
+    problem = pose([Tolerances({"x": stats.uniform(0, 0.1)}), rows], 0, limit=0.85)
+    study = Study(problem, seed=0)
+    X = torch.cartesian_prod(torch.linspace(0, 1.1, 8), torch.tensor([0, 0.2])).double()
+    study.tell(X, X.sum(-1))
+    assert study.estimate().volume == pytest.approx(0.55, rel=0.05)
