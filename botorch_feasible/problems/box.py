@@ -29,6 +29,8 @@ _FORMS = (
 ROUNDING, _ROUNDING_NEAR_ZERO = 1e-4, 1e-5
 # In a narrow box far from 0, points further apart than this share of it are distinct all the same.
 _COARSEST = 5e-3
+# Rounding to four digits moves a catalogue value by up to this share of itself.
+_FOUR_DIGITS = 5e-4
 # The width of a fixed input, as a share of its value: any other value lies far outside.
 _FIXED = 1e-9
 # A space of up to so many designs is summed over, and not sampled.
@@ -188,7 +190,7 @@ class Box:
         many = {j: len(choice) for j, choice in self.choices.items() if len(choice) > 2}
         return [many.get(j, int(j in self.varying)) for j in range(self.dim)]
 
-    def snapped(self, x: Tensor, within: float = ROUNDING) -> Tensor:
+    def snapped(self, x: Tensor, within: float = _FOUR_DIGITS) -> Tensor:
         """With each discrete input at its nearest value, if that is `within` such a share of it."""
         x = x.clone() if self.discrete else x
         for j, numbers in self._numbers(0, x.shape[-1]):

@@ -164,7 +164,12 @@ class Journal:
             raise ValueError(f"this is not the header of a {FORMAT}.")
         _check_version(header["version"])
         for kind, names in self._names.items():
-            if header[kind] != names:
+            stored = header[kind]
+            if header["version"] == 1 and len(stored) == len(names):
+                # It dropped the names of a table of scenarios or of limits, and numbered them.
+                pairs = zip(stored, names, strict=True)
+                stored = [new if re.fullmatch(r"[sy]\d+", old) else old for old, new in pairs]
+            if stored != names:
                 raise ValueError(_difference(kind, header[kind], names))
         return as_count(header["seed"], "seed", least=0)
 

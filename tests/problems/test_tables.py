@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 from collections import namedtuple
 
 import numpy as np
@@ -181,6 +182,15 @@ def test_scenarios_keep_their_names():
     assert Scenarios(frame["snow"]).names == ("snow",)
     with pytest.raises(ValueError, match="different orders"):
         Scenarios(frame["snow"], frame["wind"][::-1])
+
+
+def test_a_version_1_journal_opens_though_it_numbered_the_names_of_tables(tmp_path):
+    header = {"format": "botorch_feasible journal", "version": 1, "seed": 0}
+    header |= {"inputs": ["w", "h", "s1"], "outputs": ["y1"]}
+    lines = header, {"event": "result", "x": [0.5, 2, 1], "y": [3]}
+    (path := tmp_path / "old.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines))
+    problem = MeanSet(BOX, Scenarios(pd.DataFrame({"wind": [1, 2]})), below(pd.Series({"mass": 1})))
+    assert Study(problem, path=path).to_frame()[["wind", "mass"]].values.tolist() == [[1, 3]]
 
 
 def test_a_study_as_a_frame(tmp_path):
