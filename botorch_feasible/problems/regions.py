@@ -167,7 +167,7 @@ def passes(probability: float | None = None) -> Region:
 
 
 def as_region(feasible: Any, output_names: Iterable[str] | None) -> Region:
-    """A user's `feasible`, with its outputs named, and in the order of any names that are given."""
+    """A user's `feasible`, in the order of any `output_names`, and with them."""
     keys = names_of(feasible)
     parts = feasible if isinstance(feasible, list | tuple) else [feasible]
     parts = parts if keys is None else [feasible[key] for key in keys]
@@ -181,8 +181,10 @@ def as_region(feasible: Any, output_names: Iterable[str] | None) -> Region:
         raise ValueError("feasible must give each name the region of one output.")
     count, own = region.n_outputs, region.names if keys is None else keys
     own = None if own is None else as_names(own, count, "y", "feasible")
-    if own is None or output_names is None:
-        return replace(region, names=own or as_names(output_names, count, "y", "output_names"))
+    if output_names is None:
+        return replace(region, names=own)
+    if own is None:
+        return replace(region, names=as_names(output_names, count, "y", "output_names"))
     listed = [output_names] if isinstance(output_names, str) else list(output_names)
     names = as_names(listed, len(listed), "y", "output_names")
     check_known(own, names, "feasible")

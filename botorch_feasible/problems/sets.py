@@ -265,7 +265,7 @@ class Problem(Immutable):
     def with_feasible(self, feasible: Region) -> Self:
         """The same inputs, with another region."""
         other, same = copy.copy(self), feasible.n_outputs == self.n_outputs
-        other._set(feasible=as_region(feasible, self.output_names if same else None))
+        other._set(feasible=as_region(feasible, self.feasible.names if same else None))
         return other
 
     def with_alpha(self, alpha: float) -> "QuantileSet":

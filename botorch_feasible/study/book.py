@@ -17,6 +17,8 @@ from botorch_feasible.study.stopping import Check
 from botorch_feasible.study.strays import unusable
 
 _EVENTS = ("ask", "result", "failure", "cancel", "retract", "outage", "stop", "settings")
+# A row that is the exact rounding of a pending one clears it, within this share of the box.
+_ROUNDED_AWAY = 0.05
 
 
 class Asked(NamedTuple):
@@ -227,20 +229,14 @@ class Book:
             return None
         # Version 1 allowed for rounding however narrow the box.
         space, options = self._problem.input_space, {"coarsest": math.inf} if version == 1 else {}
-        gaps = space.separation(
-            torch.stack([a.inputs for a in asked]), self._problem.encode(row[None]), **options
-        )
-        gap, nearest = gaps[:, 0].nan_to_num(math.inf).min(0)
+        pending, inputs = torch.stack([a.inputs for a in asked]), self._problem.encode(row[None])
+        gap, nearest = space.separation(pending, inputs, **options).nan_to_num(math.inf).min(0)
         if gap <= 1:
             return asked.pop(int(nearest))
-        # Further away, only what a file with fewer digits would hold.
-        told, exact = row.tolist(), space.discrete
-        for i in gaps[:, 0].argsort().tolist() * (version > 1):
-            pairs = enumerate(zip(asked[i].row.tolist(), told, strict=True))
-            if all(
-                own == value or (j not in exact and _rounds_to(own, value))
-                for j, (own, value) in pairs
-            ):
+        near = (space.centred(pending) - space.centred(inputs)).abs().amax(-1) <= _ROUNDED_AWAY
+        for i in near.nonzero()[:, 0].tolist() * (version > 1):
+            pairs = enumerate(zip(asked[i].row.tolist(), row.tolist(), strict=True))
+            if all(a == b or (j not in space.discrete and _rounds_to(a, b)) for j, (a, b) in pairs):
                 return asked.pop(i)
         return None
 

@@ -168,7 +168,8 @@ class Journal:
             if header["version"] == 1 and len(stored) == len(names):
                 # It dropped the names of a table of scenarios or of limits, and numbered them.
                 pairs = zip(stored, names, strict=True)
-                stored = [new if re.fullmatch(r"[sy]\d+", old) else old for old, new in pairs]
+                numbered = {old for old in stored if re.fullmatch(r"[sy]\d+", old)} - set(names)
+                stored = [new if old in numbered else old for old, new in pairs]
             if stored != names:
                 raise ValueError(_difference(kind, header[kind], names))
         return as_count(header["seed"], "seed", least=0)

@@ -105,7 +105,7 @@ def test_a_limit_is_sought_on_its_own_metric(ask, changes):
         ({"transforms": [BilogY], "options": {}}, "untransformed=True"),
         ({"transforms": [UnitX]}, r"inputs span \[\[0.0, 1.0\]"),
         ({"box": dict(reversed(BOX.items()))}, r"inputs are \['depth', 'width'\]"),
-        ({"problem": FeasibleSet(BOX, BOTH.feasible)}, "output_names"),
+        ({"problem": FeasibleSet(BOX, [below(109), above(40)])}, "output_names"),
         ({"problem": FeasibleSet(BOX, below(109))}, "output_names"),
         ({"problem": MASS, "metrics": ["life"], "objective": "life"}, "output_names"),
         ({"problem": MASS, "objective": "life", "acquisition_options": ...}, "subset_model"),

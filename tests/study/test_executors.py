@@ -173,7 +173,7 @@ def test_exceptions_come_back_from_worker_processes(processes):
 
 
 def test_a_worker_loads_neither_torch_nor_botorch():
-    sent = pickle.dumps((Simulation(np.sum, 1, 60.0), one_output().arguments(torch.ones(2))))
+    sent = pickle.dumps((Simulation(np.sum, ("y",), 60.0), one_output().arguments(torch.ones(2))))
     code = (
         "import pickle, sys; call, arguments = pickle.load(sys.stdin.buffer); "
         "print(call(*arguments), {'torch', 'botorch', 'scipy'} & set(sys.modules))"

@@ -172,7 +172,7 @@ def test_workers_that_a_run_forks_still_hear_ctrl_c(processes):
     assert isinstance(error, KeyboardInterrupt)
 
 
-@pytest.mark.parametrize("simulator", [lambda: 0.0, lambda a, b: 0.0, lambda x, *, mesh: 0.0])
+@pytest.mark.parametrize("simulator", [lambda: 0.0, lambda a, c: 0.0, lambda x, *, mesh: 0.0])
 def test_a_simulator_with_the_wrong_arguments_is_refused_before_any_call(simulator):
     study = Study(two_outputs(), seed=0)
     with pytest.raises(TypeError, match=r"called as simulator\(x\)"):
