@@ -39,6 +39,8 @@ _TOLERANCE, _TRIALS = 0.15, 7
 _NOISE = 0.06
 # An inner set with this share of the plug-in set is measured on that one's points.
 _REUSED = 0.3
+# With discrete inputs, the error of the nodes is taken to be at most so many times the model's.
+_MOST_NODE_FACTOR = 10.0
 # Particles that start the search for a smaller one, and the members that spare it.
 _STARTERS, _ENOUGH = 1024, 128
 # That search's particles and moves per stage, and the relative error of the set's volume.
@@ -168,7 +170,9 @@ class SimultaneousBand:
         """By how much the error of the nodes widens that of the model."""
         assessment = self.assessment
         moved = assessment.node_error * assessment.sample.volume
-        return math.hypot(1, moved / max(assessment.misclassified, 1e-300)) if moved else 1.0
+        # Between discrete values there may be no design in doubt, by which to measure the model.
+        least = moved / _MOST_NODE_FACTOR if self.posterior.space.stepped else 1e-300
+        return math.hypot(1, moved / max(assessment.misclassified, least)) if moved else 1.0
 
 
 def lone_width(level: float) -> float:

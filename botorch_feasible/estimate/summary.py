@@ -19,6 +19,7 @@ _WHOLE = 0.95
 _ENDINGS = {
     "converged": "converged: the expected error stayed under the tolerance through an audit",
     "empty": "the run stopped because the model is sure that no design qualifies",
+    "exhausted": "no row was left to try, and the model still leaves the set in doubt",
     "budget": "the run ended because its budget was spent",
     None: "no run has ended on these data",
 }

@@ -22,9 +22,11 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 
 def names_of(value: Any) -> list[Any] | None:
-    """Of a mapping, a frame, a series or a record array; None if nothing in it has a name."""
+    """Of a mapping, frame, series, record or named tuple; None if nothing in it has a name."""
     if isinstance(value, np.ndarray | np.void):
         return list(value.dtype.names or ()) or None
+    if isinstance(value, tuple):
+        return list(getattr(value, "_fields", ())) or None
     keys = value.keys() if hasattr(value, "keys") else getattr(value, "columns", None)
     # pandas numbers what has no name.
     numbered = hasattr(value, "iloc") and not any(isinstance(key, str) for key in value.keys())  # noqa: SIM118
@@ -37,8 +39,9 @@ def is_named(table: Any, names: Sequence[str]) -> bool:
         return False
     if isinstance(table, Mapping) or not set(names).isdisjoint(found):
         return True
-    # A series may be the only column, with an index of its own.
-    if len(names) == 1 and hasattr(table, "to_frame"):
+    # A named tuple is a tuple first. A series may be the only column, with an index of its own.
+    column = hasattr(table, "to_frame") and (len(found) > 1 or table.name is not None)
+    if isinstance(table, tuple) or (column and len(names) == 1):
         return False
     # What the user has not named in the problem can only be taken in order.
     unnamed = all(name in (f"x{i}", f"y{i}") for i, name in enumerate(names, 1))
@@ -54,7 +57,7 @@ def pick(value: Any, names: Sequence[str], what: str) -> list[Any]:
         raise ValueError(
             f"{what} {fault}: it needs the names {listing(names)}, and has {listing([*counts])}."
         )
-    return [value[name] for name in names]
+    return [getattr(value, name) if isinstance(value, tuple) else value[name] for name in names]
 
 
 def listing(names: Sequence[Any]) -> str:

@@ -24,12 +24,13 @@ class SimulatedPosterior(FeasiblePosterior):
         measured = ~calls.Y[:, self.outputs].isnan().any(-1)
         meets = problem.feasible.contains(calls.Y.nan_to_num())
         self._designs, group = calls.X.unique(dim=0, return_inverse=True)
-        passed, violated, crashed = (
-            group[which].bincount(minlength=len(self._designs)) > 0
+        passed, violated, crashes = (
+            group[which].bincount(minlength=len(self._designs))
             for which in (measured & meets, measured & ~meets, calls.crashed)
         )
-        # Results that disagree settle nothing, and a crash is undone by a result.
-        self._sides = (violated | (crashed & ~passed)).double() - passed.double()
+        # Results that disagree settle nothing; nor does one crash, which may be an accident.
+        out = (violated > 0) | ((crashes > 1) & (passed == 0))
+        self._sides = out.double() - (passed > 0).double()
 
     def about(self, problem: Problem) -> SetPosterior:
         other = super().about(problem)

@@ -33,7 +33,9 @@ class Values(Immutable):
             raise ValueError(
                 f"Values must be a flat list of finite numbers, got {listing(listed)}."
             )
-        self._set(numbers=numbers.unique(), _whole=all(isinstance(v, Integral) for v in listed))
+        numbers = numbers.unique()
+        apart = numbers.diff(prepend=numbers[:1] - torch.inf) > 1e-14 * numbers.abs()
+        self._set(numbers=numbers[apart], _whole=all(isinstance(v, Integral) for v in listed))
 
     def __len__(self) -> int:
         return len(self.numbers)

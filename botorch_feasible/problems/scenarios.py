@@ -108,7 +108,7 @@ class Scenarios(Listed):
     Args:
         values: one scenario per row. A flat sequence is N scenarios of one input.
         weights: their probabilities, up to a factor. Equal by default.
-        names: of the m inputs. A table has its own, of which these are then taken.
+        names: of the m inputs. Of a table, the columns to take, or new names for all of them.
     """
 
     def __init__(
@@ -121,7 +121,9 @@ class Scenarios(Listed):
         if (own := names_of(values[0] if records else values)) is not None:
             listed = own if names is None else [names] if isinstance(names, str) else list(names)
             names = as_names(listed, len(listed), "s", "Scenarios")
-            values = np.ma.atleast_2d(in_order(values, names, "Scenarios values"))
+            renamed = len(names) == len(own) and set(names).isdisjoint(own)
+            values = in_order(values, own if renamed else names, "Scenarios values", by_name=True)
+            values = np.ma.atleast_2d(values)
         check_shapes(values, "Scenarios values")
         rows = as_float64(values, "Scenarios values", CPU).detach()
         rows = rows[:, None] if rows.ndim == 1 else rows

@@ -180,11 +180,12 @@ class Problem(Immutable):
 
     def to_frame(self, rows: Any) -> "DataFrame":
         """Rows or designs as a pandas frame, with their names and labels."""
-        given = rows if names_of(rows) is None else None
-        designs = given is not None and np.shape(given)[-1:] == (self.dim,) != (
-            len(self.row_names),
-        )
-        table = (self.on_designs() if designs else self).check_rows(rows, "rows")
+        names, uncertain = names_of(rows), self.row_names[self.dim :]
+        if names is None:
+            designs = np.shape(rows)[-1:] == (self.dim,)
+        else:
+            designs = set(uncertain).isdisjoint(names)
+        table = (self.on_designs() if designs and uncertain else self).check_rows(rows, "rows")
         return as_frame(table, self.row_names[: table.shape[1]], self.space.discrete)
 
     def keywords(self, row: Tensor) -> dict[str, Any]:

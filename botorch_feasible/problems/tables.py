@@ -1,6 +1,7 @@
 """Users' tables, read by their names: frames, series, mappings, records, and rows with labels."""
 
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,8 +25,8 @@ def in_order(
 ) -> Any:
     """An array with the columns `names`, and indices for labels; or `table`, if it has neither."""
     choices = {j: own for j, own in discrete.items() if isinstance(own, Choice)}
-    if isinstance(table, list | tuple) and any(names_of(row) is not None for row in table[:1]):
-        return np.ma.stack([in_order(row, names, what, discrete, True) for row in table])
+    if type(table) in (list, tuple) and any(names_of(row) is not None for row in table):
+        return np.ma.stack([in_order(row, names, what, discrete, by_name) for row in table])
     if not (by_name or is_named(table, names)):
         return _with_indices(table, names, what, choices) if choices else table
     columns = [
@@ -75,11 +76,18 @@ def _numbers(entry: Any, what: str, choice: Choice | None) -> np.ndarray:
 
 
 def _with_indices(rows: Any, names: Sequence[str], what: str, choices: Mapping[int, Choice]) -> Any:
-    """In rows without names, text is a label and a number is an index."""
-    if isinstance(rows, Tensor) or (isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"):
+    """In rows without names, text is a label, and a number is an index if it can only be that."""
+    if isinstance(rows, Tensor):
         return rows
     cells = np.array(rows, dtype=object, ndmin=1)
     for place, cell in np.ndenumerate(cells):
-        if isinstance(cell, str) and (j := place[-1] % len(names)) in choices:
-            cells[place] = choices[j].index(cell, f"{what}[{names[j]!r}]")
+        if (choice := choices.get(j := place[-1] % len(names))) is None:
+            continue
+        if isinstance(cell, str) or (isinstance(cell, Real) and cell in choice.labels):
+            cells[place] = choice.index(cell, f"{what}[{names[j]!r}]")
+            if cell != cells[place] and cell in range(len(choice)):
+                raise ValueError(
+                    f"{what} has {cell} for {names[j]!r}, which is a label, and the index of "
+                    "another. Give labels in a table with names, or indices in a tensor."
+                )
     return cells

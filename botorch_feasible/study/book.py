@@ -234,7 +234,7 @@ class Book:
         if gap <= 1:
             return asked.pop(int(nearest))
         near = (space.centred(pending) - space.centred(inputs)).abs().amax(-1) <= _ROUNDED_AWAY
-        for i in near.nonzero()[:, 0].tolist() * (version > 1):
+        for i in near.nonzero()[:, 0].tolist() if version > 1 else ():
             pairs = enumerate(zip(asked[i].row.tolist(), row.tolist(), strict=True))
             if all(a == b or (j not in space.discrete and _rounds_to(a, b)) for j, (a, b) in pairs):
                 return asked.pop(i)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.problems.observations import firsts
 from botorch_feasible.sampling import farthest
 from botorch_feasible.strategies import Step
@@ -10,11 +11,21 @@ from botorch_feasible.strategies.filling import random_inputs
 
 # Rows that are drawn where they are too many to list. If none of them is new, none is taken to be.
 _DRAWN = 2**15
+# A share of the box in doubt that is as good as none.
+_SETTLED = 1e-6
 
 
 def runs_out(step: Step) -> bool:
     """Whether a study can come to have nothing left to ask."""
     return step.problem.finite and not step.repeatable
+
+
+def last_word(assessment: Assessment, tolerance: float) -> str:
+    """Why a study ends that has nothing left to ask. Its model may leave the set in doubt."""
+    volume = assessment.sample.volume
+    if assessment.deviation > max(tolerance * volume, _SETTLED):
+        return "exhausted"
+    return "converged" if volume > 0 else "empty"
 
 
 def without_repeats(step: Step, inputs: Tensor) -> Tensor:
@@ -52,8 +63,10 @@ def _rows(step: Step) -> Tensor:
 
 
 def _new(step: Step, inputs: Tensor) -> Tensor:
-    """Each once, in order. A call that was retracted counts as not made."""
+    """Each once, in order. A call counts as made if it gave every output, or crashed twice."""
     calls = step.observations
-    taken = torch.cat([calls.X[calls.answered | calls.crashed], step.pending])
+    crashed, times = calls.X[calls.crashed].unique(dim=0, return_counts=True)
+    whole = ~calls.Y[:, step.problem.feasible.limited].isnan().any(-1)
+    taken = torch.cat([calls.X[whole], crashed[times > 1], step.pending])
     group = torch.cat([taken, inputs]).unique(dim=0, return_inverse=True)[1]
     return inputs[(firsts(group) == torch.arange(len(group), device=group.device))[len(taken) :]]

@@ -80,7 +80,7 @@ class Fitting:
         finite = problem.finite and problem.uncertainty is None
         if finite and calls.clean(problem.feasible, raw.noisy):
             posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
-            errors *= not posterior.complete
+            errors = [] if posterior.complete else errors
         scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
         evidence = Evidence(calls, suspects, scores, errors)
         starts = crashes.starts if crashes else starts

@@ -32,8 +32,15 @@ def is_called_by_name(simulator: Any, problem: Problem) -> bool:
     passed_on = kinds == ["VAR_POSITIONAL", "VAR_KEYWORD"]
     names = list(problem.keywords(torch.zeros(len(problem.row_names), device=CPU)))
     keywords, own = dict.fromkeys(names), inner if passed_on else outer
-    spelt_out = len(names) > len(arrays) and set(names) <= set(own.parameters)
-    if _fits(own, **keywords) and (labelled or spelt_out or not _fits(own, *arrays)):
+    # The first arguments, which would get the arrays, and the inputs that each array holds.
+    leading = list(
+        zip(own.parameters, arrays, (names[: problem.dim], names[problem.dim :]), strict=False)
+    )
+    misled = any(
+        name in names and name != usual and [name] != held for name, usual, held in leading
+    )
+    meant = len(names) > len(arrays) and (misled or set(names) <= set(own.parameters))
+    if _fits(own, **keywords) and (labelled or meant or not _fits(own, *arrays)):
         return True
     if labelled or not _fits(outer, *arrays):
         usual = f"as simulator({', '.join(arrays)}) for this problem, with NumPy arrays, or else "
@@ -41,10 +48,10 @@ def is_called_by_name(simulator: Any, problem: Problem) -> bool:
             f"simulator is called {usual * (not labelled)}with the names {listing(names)}"
             f"{', since the problem has labels' * labelled}; but it takes {own}."
         )
-    if len(names) == 2 and list(own.parameters)[:2] == names[::-1]:
+    if any(name in names and name not in held and name != usual for name, usual, held in leading):
         raise TypeError(
-            f"simulator takes {own}, but is called with the design first: as "
-            f"simulator({', '.join(names)}). Swap its arguments, or put a * before them."
+            f"simulator takes {own}, but would get the design first, then the uncertain values. "
+            f"Write it as simulator({', '.join(names)}), or as simulator(x, s)."
         )
     return False
 

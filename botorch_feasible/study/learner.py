@@ -29,7 +29,7 @@ from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
-from botorch_feasible.study.exhaustion import runs_out, untried, without_repeats
+from botorch_feasible.study.exhaustion import last_word, runs_out, untried, without_repeats
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.retests import retests
@@ -201,7 +201,7 @@ class Learner:
 
     @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:
-        """Why the study may stop now: "converged" or "empty"; else None."""
+        """Why the study may stop now: "converged", "empty" or "exhausted"; else None."""
         standing, calls = self._standing(state, tolerance), self._screened(state).calls
         measured = calls.measured(self.problem.feasible.limited) > 0
         if not (standing or (self.problem.finite and measured)):
@@ -210,7 +210,7 @@ class Learner:
         reason = standing.stop_reason(fitted.data, fitted.assessment) if standing else None
         step = self._step(state, lambda: (fitted.model, fitted.assessment.coarse))
         if runs_out(step) and len(step.pending) == len(untried(step)) == 0:
-            reason = "converged" if fitted.assessment.sample.volume > 0 else "empty"
+            reason = last_word(fitted.assessment, tolerance)
         return None if reason and len(retests(fitted, calls, calls.X[:0], self.problem)) else reason
 
     def _standing(self, state: State, tolerance: float) -> Standing | None:

@@ -18,13 +18,12 @@ from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit
-from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
-from botorch_feasible.problems.names import as_names
-from botorch_feasible.problems.tables import as_frame, check_aligned, in_order
+from botorch_feasible.problems.tables import check_aligned, in_order
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
+from botorch_feasible.study.frames import calls_as_frame, split
 from botorch_feasible.study.history import completed
 from botorch_feasible.study.inputs import (
     MAX_BATCH,
@@ -149,7 +148,7 @@ class Study:
 
     @property
     def stop_reason(self) -> str | None:
-        """Why `run` ended: "converged", "empty" or "budget". A later result resets it to None."""
+        """Why `run` ended: "converged", "empty", "exhausted" or "budget"; None after a tell."""
         reason, calls = self._stop
         return reason if calls == len(self._ledger) else None
 
@@ -178,11 +177,7 @@ class Study:
         """
         names = self.problem.output_names
         check_aligned(X, Y, Yvar, names=self.problem.row_names + names)
-        if Y is None and names_of(X[0] if isinstance(X, list | tuple) and X else X) is None:
-            raise TypeError("Y must be given, unless X is a table with the names of the outputs.")
-        if Y is None:
-            self._columns()
-        given = in_order(Y, names, "Y") if Y is not None else in_order(X, names, "X", by_name=True)
+        X, given = split(self.problem, X) if Y is None else (X, in_order(Y, names, "Y"))
         X = self.problem.check_rows(X)
         Y = as_outputs(given, "Y", len(X), len(names))
         masked = None if isinstance(given, Tensor) else np.ma.getmaskarray(np.ma.asarray(given))
@@ -196,25 +191,16 @@ class Study:
     def to_frame(self) -> "DataFrame":
         """A row for each call: inputs, outputs, its `status`, and the `message` of a failure."""
         with self._ledger.lock:
-            book, state, names = self._ledger.book, self._ledger.state, self._columns()
-            table = torch.cat([book.rows, book.outputs], dim=1)
-            frame, failures = as_frame(table, names, self.problem.space.discrete), book.failures
-            status = np.where(self._learner.crashed(state), "failed", "ok").astype(object)
-            status[list(failures)], status[self.suspects] = "failed", "suspect"
-            status[self.retracted] = "retracted"
-        messages = [failures.get(i, "") for i in range(len(frame))]
-        for name, column in (("status", status), ("message", messages)):
-            frame[name + "_of_call" * (name in names)] = column
-        return frame
-
-    def _columns(self) -> tuple[str, ...]:
-        names = self.problem.row_names + self.problem.output_names
-        return as_names(names, len(names), "", "In one table, inputs and outputs")
+            book, crashed = self._ledger.book, self._learner.crashed(self._ledger.state)
+            failed = [*book.failures, *crashed.nonzero()[:, 0].tolist()]
+            marked = {"failed": failed, "suspect": self.suspects, "retracted": self.retracted}
+            return calls_as_frame(self.problem, book, marked)
 
     def check(self) -> str | None:
         """Why a loop by hand may stop, by the rule of `run`: "converged" or "empty"; else None.
 
-        It waits for pending rows, whose results may overturn the verdict.
+        It waits for pending rows, whose results may overturn the verdict. A finite problem can also
+        be "exhausted".
         """
         state = self._ledger.state
         return None if len(state.pending) else self._learner.verdict(state, self.tolerance)

@@ -61,8 +61,6 @@ class Simulation:
 
     def _outputs(self, value: Any) -> list[float]:
         what = "The simulator's result"
-        if set(self.outputs) <= set(getattr(value, "_fields", ())):  # a named tuple
-            value = value._asdict()
         if is_named(value, self.outputs):
             value = [np.squeeze(_plain(entry)) for entry in pick(value, self.outputs, what)]
         outputs = as_array(_plain(value), what).flatten().tolist()

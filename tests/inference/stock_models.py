@@ -142,5 +142,5 @@ def _kronecker_law(model, points, noisy):
 
 def joint_covariance(margin):
     """`N x k x N x k`, among all the designs' components, from the parts that `draw` uses."""
-    pairs = zip(margin.parts, margin._readouts, strict=True)
+    pairs = zip(margin.parts, margin.readouts, strict=True)
     return sum(torch.einsum("igjh,ag,bh->iajb", part.joint_covariance(), a, a) for part, a in pairs)

@@ -24,6 +24,7 @@ from botorch_feasible import (
     Study,
     Surrogate,
     Tolerances,
+    Values,
     above,
     below,
     between,
@@ -60,6 +61,7 @@ FORMS = [
     lambda frame: frame.to_dict("series"),
     lambda frame: frame.to_dict("records"),
     lambda frame: frame.to_records(),
+    lambda frame: list(frame.itertuples()),
     lambda frame: frame.convert_dtypes(),
     lambda frame: pd.read_csv(io.StringIO(frame.to_csv())),
 ]
@@ -113,6 +115,7 @@ def test_what_has_no_name_is_taken_in_order():
         ((table().assign(h="wide"),), r"X\['h'\] must be real numbers"),
         ((table(), table()[::-1]), "same index in different orders"),
         (({"w": [0, 1], "h": [1, 2, 3]}, table(2)), "columns of equal length"),
+        (([[0.5, 2], {"w": 1}], table(2)), r"X lacks \['h'\]"),
         (([[0.5, 2]],), "Y must be given"),
     ],
 )
@@ -179,6 +182,7 @@ def test_scenarios_keep_their_names():
     frame = pd.DataFrame({"wind": [1.0, 2], "site": "A", "snow": [3.0, 4]})
     assert Scenarios(frame.drop(columns="site")).names == ("wind", "snow")
     assert Scenarios(frame, names=["snow", "wind"]).values.tolist() == [[3, 1], [4, 2]]
+    assert Scenarios(frame[["wind", "snow"]], names=["a", "b"]).values.tolist() == [[1, 3], [2, 4]]
     assert Scenarios(frame["snow"]).names == ("snow",)
     with pytest.raises(ValueError, match="different orders"):
         Scenarios(frame["snow"], frame["wind"][::-1])
@@ -201,8 +205,31 @@ def test_a_study_as_a_frame(tmp_path):
     assert frame.iloc[0].tolist() == [2, "zinc", 20, 1.5, "ok", ""]
     assert frame["status"].tolist() == ["ok", "failed", "retracted"]
     assert frame["n"].dtype == int
-    assert told(frame, problem=PARTS).X.equal(study.X)
+    assert told(frame, problem=PARTS).X.equal(study.X[:2])
     assert list(Study(PARTS).to_frame()) == list(frame)
+
+
+def test_a_failed_call_stays_failed_in_another_study():
+    study = run(BEAM, lambda w, h: (w, h if w > 0.5 else np.nan))
+    assert 0 < len(study.failures) < 3
+    assert list(told(study.to_frame()).failures) == list(study.failures)
+
+
+def test_a_number_that_is_a_label_and_an_index_is_refused():
+    problem = FeasibleSet({"n": Choice([1, 2, 4]), "x": (0, 1)}, below(1))
+    assert problem.check_rows([[4, 0], [0, 0]])[:, 0].tolist() == [2, 0]
+    assert problem.check_rows({"n": [1, 2.0], "x": 0})[:, 0].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="a label, and the index of another"):
+        problem.check_rows([[1, 0]])
+
+
+def test_catalogue_values_survive_four_digits():
+    bounds = {"v": Values([1 / 3, 1.23456, 10.126, 0.1 + 0.2, 0.3]), "pi": np.pi, "x": (0, 1)}
+    study = Study(FeasibleSet(bounds, below(1)), seed=0)
+    text = study.problem.to_frame(X := study.ask(8)).assign(y1=0).to_csv(float_format="%.4g")
+    study.tell(pd.read_csv(io.StringIO(text)))
+    assert study.X[:, :2].equal(X[:, :2])
+    assert (len(study.pending), len(bounds["v"])) == (0, 4)
 
 
 def test_designs_and_rows_as_frames():
@@ -237,6 +264,7 @@ def decorated(function):
         lambda h=0, w=0: namedtuple("Result", ["life", "mass"])(h, w),
         lambda **inputs: (inputs["w"], inputs["h"]),
         decorated(lambda h, w: {"life": np.array([h]), "mass": torch.tensor(w, dtype=float)}),
+        lambda h, **rest: (rest["w"], h),
         lambda x, **options: x,
     ],
 )

@@ -286,6 +286,27 @@ def test_a_table_with_no_pattern_is_learnt_exactly():
     assert (~study.Y.isnan()).sum() <= 13 + 1  # one is made again, to tell roughness from noise
 
 
+@pytest.mark.parametrize("unlucky", [2, 14])
+def test_one_accident_costs_no_design(unlucky):
+    study, count = Study(FeasibleSet(GRID, below(20)), seed=0), itertools.count()
+    study.run(lambda i, j: math.nan if next(count) == unlucky else i + j, 99, progress=False)
+    assert (len(study.X), study.estimate().volume) == (16, 1)
+
+
+def test_a_space_that_runs_out_in_doubt_is_not_called_converged():
+    study = Study(QuantileSet({"i": Integers(0, 5)}, Scenarios([0, 1, 2]), below(5), 0), seed=0)
+    estimate = study.run(lambda x, s: x[0] + s[0], 99, progress=False)
+    assert estimate.expected_error > 0.02
+    assert study.stop_reason == study.check() == "exhausted"
+
+
+def test_a_promise_is_made_when_no_design_is_in_doubt():
+    errors = Tolerances({"k": stats.norm(0, 0.05), "R": stats.norm(0, 0.02)}, relative=True)
+    problem = QuantileSet({"k": 10.0, "R": Integers(1, 6)}, errors, below(45), 0.05)
+    estimate = Study(problem, seed=0).run(lambda k, R: k * R, 20, batch_size=4, progress=False)
+    assert estimate.conservative().volume == pytest.approx(4 / 6)
+
+
 def test_a_noisy_simulator_is_called_again():
     noise = np.random.default_rng(0).normal
     study = Study(FeasibleSet({"i": Integers(0, 19)}, below(9.5)), seed=0)
