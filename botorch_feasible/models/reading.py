@@ -45,7 +45,9 @@ def read(
     # Where a limit lies beyond a plateau, all that matters is whether the plateau holds everywhere.
     floor = least if flat[0] and high >= least else -math.inf
     ceiling = most if flat[1] and low <= most else math.inf
-    step = _step(y) if not all(_step(column) for column in unit.T) else 0.0
+    # Inputs on a grid put exact results on one too.
+    gridded = all(_step(column) or len(column.unique()) < _GRID_EVIDENCE for column in unit.T)
+    step = 0.0 if gridded else _step(y)
     return Scale(floor=floor, ceiling=ceiling, step=step, origin=least if step else 0.0)
 
 

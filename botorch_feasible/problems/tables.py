@@ -77,7 +77,8 @@ def _numbers(entry: Any, what: str, choice: Choice | None) -> np.ndarray:
 
 def _with_indices(rows: Any, names: Sequence[str], what: str, choices: Mapping[int, Choice]) -> Any:
     """In rows without names, text is a label, and a number is an index if it can only be that."""
-    if isinstance(rows, Tensor):
+    texts = all(isinstance(label, str) for own in choices.values() for label in own.labels)
+    if isinstance(rows, Tensor) or (texts and isinstance(rows, np.ndarray) and rows.dtype == float):
         return rows
     cells = np.array(rows, dtype=object, ndmin=1)
     for place, cell in np.ndenumerate(cells):

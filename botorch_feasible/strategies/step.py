@@ -52,9 +52,9 @@ class Step:
     @property
     def repeatable(self) -> bool:
         """Whether a second call at one point can teach anything: only if results are noisy."""
-        seen = self.observations.scattered or bool(self.problem.feasible.random)
-        measured = self.observations.measured(self.problem.feasible.limited) > 0
-        return seen and measured and self.posterior.kriging.noisy
+        calls, region = self.observations, self.problem.feasible
+        seen = calls.scattered and calls.measured(region.limited) > 0
+        return bool(region.random) or (seen and self.posterior.kriging.noisy)
 
     def adding(self, inputs: Tensor) -> "Step":
         """The same step, with these inputs pending too."""

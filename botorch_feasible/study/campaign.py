@@ -78,8 +78,9 @@ class Campaign:
                 # Only now, so that no worker waits for the bar.
                 if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
                     self.show(check.volume, check.error)
-            elif calls:
-                calls.collect(self._record, wait=True)
+            elif flying := len(calls):
+                while len(calls) == flying:
+                    calls.collect(self._record, wait=True)
             else:
                 self._raise_if_fruitless()
                 return "budget"

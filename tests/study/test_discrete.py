@@ -29,6 +29,7 @@ from botorch_feasible import (
     Tolerances,
     Values,
     below,
+    passes,
 )
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR, qLogMEEM
 from botorch_feasible.numerics.tensors import CPU, Stream
@@ -313,6 +314,12 @@ def test_a_noisy_simulator_is_called_again():
     estimate = study.run(lambda *, i: i + noise(0, 2), 28, progress=False)
     assert len(study.X) == 28
     assert estimate.expected_error > 0.02
+
+
+def test_an_outcome_that_is_random_is_called_again():
+    study = Study(FeasibleSet({"i": Integers(0, 3)}, passes(0.8)), seed=0)
+    study.run(lambda x: True, 12, progress=False)
+    assert len(study.X) == 12
 
 
 def test_designs_times_scenarios_run_out_too():
