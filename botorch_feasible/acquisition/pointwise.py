@@ -12,7 +12,7 @@ from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.numerics.verdicts import log_verdicts
 from botorch_feasible.posterior import Margin, SetPosterior
-from botorch_feasible.problems import FeasibleSet, Problem
+from botorch_feasible.problems import Problem
 
 
 class PointwiseCriterion(Criterion):
@@ -38,7 +38,7 @@ class PointwiseCriterion(Criterion):
         output: int | str | None = None,
     ) -> None:
         super().__init__(model, problem, X_pending, output=output)
-        if not isinstance(given := self.posterior.problem, FeasibleSet):
+        if (given := self.posterior.problem).uncertainty is not None:
             raise TypeError(
                 f"problem must be a FeasibleSet for {type(self).__name__}, got a "
                 f"{type(given).__name__}. Use a look-ahead criterion, or problem.joint()."

@@ -1,5 +1,6 @@
 """What is known of a set: its designs, its size and its error."""
 
 from botorch_feasible.estimate.estimate import Estimate
+from botorch_feasible.estimate.reliability import Reliability
 
-__all__ = ["Estimate"]
+__all__ = ["Estimate", "Reliability"]

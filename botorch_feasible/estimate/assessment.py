@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
 from statistics import median_low
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -17,7 +17,6 @@ from botorch_feasible.posterior import IntegrationPoints, SetPosterior
 from botorch_feasible.posterior.base import PATHS
 from botorch_feasible.posterior.integration import (
     allowed_start,
-    enumerated,
     integration_points,
     on_cube,
 )
@@ -103,6 +102,16 @@ class Estimator(ABC):
 
 class Assessment(Estimator):
     """The plug-in set of a posterior whose `coarse` nodes serve to find it."""
+
+    _kinds: ClassVar[dict[type[SetPosterior], type["Assessment"]]] = {}
+
+    def __init_subclass__(cls, of: type[SetPosterior]) -> None:
+        Assessment._kinds[of] = cls
+
+    @staticmethod
+    def of(coarse: SetPosterior, evidence: Evidence | None = None) -> "Assessment":
+        """Of the subclass for this kind of posterior, if it has one."""
+        return Assessment._kinds.get(type(coarse), Assessment)(coarse, evidence)
 
     def __init__(self, coarse: SetPosterior, evidence: Evidence | None = None) -> None:
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
@@ -194,9 +203,9 @@ class Assessment(Estimator):
     def sample(self) -> WeightedSample:
         stream, coarse, fine = self.stream(2), self.coarse, self.posterior
         verdict = on_cube(fine, partial(_side, fine))
-        if (every := enumerated(coarse, stream)) is not None:
-            inside = verdict(every.points) <= 0
-            return WeightedSample(verdict, every.points[inside], every.weights[inside])
+        if (every := coarse.problem.every_design(stream)) is not None:
+            (designs, weights), inside = every, fine.contains(every[0])
+            return WeightedSample(verdict, coarse.space.to_unit(designs[inside]), weights[inside])
         start = allowed_start(coarse, FIRST, stream)
         particles = find(on_cube(coarse, coarse.value), start, stream)
         if fine is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:

@@ -2,8 +2,6 @@
 
 import math
 
-from torch import Tensor
-
 from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import Nearest, nearest
 from botorch_feasible.estimate.limits import boundary_shares
@@ -12,18 +10,27 @@ from botorch_feasible.estimate.unseen import gap_in_box, gap_in_set, widest_peak
 from botorch_feasible.problems import Observations
 
 # Above this expected error, the reader is told not to act on the estimate.
-_ROUGH = 0.25
+ROUGH = 0.25
 # A set that no ray leaves, and that measures at least this much, is called the whole box.
 _WHOLE = 0.95
 
 _ENDINGS = {
     "converged": "converged: the expected error stayed under the tolerance through an audit",
-    "empty": "the run stopped because the model is sure that no design qualifies",
+    "empty": "the run stopped because the model is sure that the set is empty",
     "exhausted": "no row was left to try, and the model still leaves the set in doubt",
     "budget": "the run ended because its budget was spent",
     None: "no run has ended on these data",
 }
 
+# What crashes do that look like accidents, and what those do that follow a pattern.
+_CRASHES = (
+    "they look like accidents, so no design is left out for them",
+    "the region where calls fail is left out of the set",
+)
+_CRASHES_AS_FAILURES = (
+    "they look like accidents, so they do not count as failures of the design",
+    "the region where calls fail counts as failure",
+)
 Facts = list[tuple[str, str]]
 
 
@@ -31,7 +38,11 @@ def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str
     problem = estimator.assessment.coarse.problem
     title = f"{estimator.title} of a {type(problem).__name__}"
     facts = [("Specification", problem.specification)]
-    study = [] if calls is None else _calls(estimator, calls, stop_reason)
+    study = (
+        []
+        if calls is None
+        else [*call_facts(estimator, calls, stop_reason), _unseen(estimator, calls)]
+    )
     if estimator.sample.volume > 0:
         caption = (
             "Extent of each input in the set. This is a projection, not a safe box: see box()."
@@ -53,18 +64,18 @@ def _found(estimator: Estimator) -> Facts:
     if not shares and volume >= _WHOLE:
         size = "the whole design box"
     elif volume >= 1e-3:
-        size = f"{_percent(volume)} of the design box"
+        size = f"{percent(volume)} of the design box"
     else:
         size = f"{volume:.2g} of the design box, or 1 design in {float(f'{1 / volume:.2g}'):,.0f}"
     if assessment.coarse.space.logged:
         size += ", with log-scaled inputs measured in logs"
-    known = f"{_percent(error)} of that volume is wrongly in or out"
+    known = f"{percent(error)} of that volume is wrongly in or out"
     if assessment.node_error > error / 10:
-        known += f", {_percent(assessment.node_error)} from sampling the uncertain inputs"
-    if error > _ROUGH and estimator.level is None:
+        known += f", {percent(assessment.node_error)} from sampling the uncertain inputs"
+    if error > ROUGH and estimator.level is None:
         known += ". The set is only roughly known: run more simulations before acting on it."
     ranked = sorted(shares.items(), key=lambda item: -item[1])
-    binding = [f"{label} ({_percent(share)})" for label, share in ranked if share > 0]
+    binding = [f"{label} ({percent(share)})" for label, share in ranked if share > 0]
     binds = f"{', '.join(binding)}, by share of the boundary" if binding else "none"
     facts = [("Volume", size), ("Expected error", known), ("Binding limits", binds)]
     if idle := [label for label, share in shares.items() if share == 0]:
@@ -88,36 +99,34 @@ def _empty(estimator: Estimator, best: Nearest, stop_reason: str | None) -> Fact
     chance = float(
         assessment.posterior.probability(best.design[None].to(assessment.posterior.device))
     )
-    odds = f"a probability of {_percent(chance)}" if chance >= 1e-3 else "a probability under 0.1%"
+    odds = f"a probability of {percent(chance)}" if chance >= 1e-3 else "a probability under 0.1%"
     return [("Volume", verdict), ("Nearest design", f"{miss}; it is in the set with {odds}")]
 
 
-def _calls(estimator: Estimator, calls: Observations, stop_reason: str | None) -> Facts:
+def call_facts(estimator: Estimator, calls: Observations, stop_reason: str | None) -> Facts:
     ending, problem = _ENDINGS[stop_reason], estimator.assessment.coarse.problem
     if stop_reason == "converged" and problem.finite:
         ending += ", or no row was left to try"
     facts = [("Calls", f"{len(calls)}; {ending}")]
     if crashed := int(calls.crashed.sum()):
-        effect = (
-            "they look like accidents, so no design is left out for them"
-            if estimator.assessment.posterior.crashes is None
-            else "the region where calls fail is left out of the set"
-        )
+        effects = _CRASHES if problem.design_columns else _CRASHES_AS_FAILURES
+        effect = effects[estimator.assessment.posterior.crashes is not None]
         facts.append(("Failed calls", f"{crashed}; {effect}"))
-    return [*facts, ("Unseen", _unseen(estimator, calls.X[calls.answered]))]
+    return facts
 
 
-def _unseen(estimator: Estimator, inputs: Tensor) -> str:
-    part = _percent(gap_in_box(estimator, inputs))
+def _unseen(estimator: Estimator, calls: Observations) -> tuple[str, str]:
+    inputs = calls.X[calls.answered]
+    part = percent(gap_in_box(estimator, inputs))
     words = f"between the calls there is room for a round part of {part} of the design box"
     if estimator.sample.volume > 0:
-        words += f", and for a round hole of {_percent(gap_in_set(estimator, inputs))} of the set"
+        words += f", and for a round hole of {percent(gap_in_set(estimator, inputs))} of the set"
     if peak := widest_peak(estimator.assessment.coarse.problem, inputs):
         words += (
             f"; a peak in {peak.name} up to {peak.high - peak.low:.2g} wide could be missed, from "
-            f"{peak.low:.4g} to {peak.high:.4g}, where {_percent(peak.share)} of its law lies"
+            f"{peak.low:.4g} to {peak.high:.4g}, where {percent(peak.share)} of its law lies"
         )
-    return words
+    return "Unseen", words
 
 
 def _extents(estimator: Estimator) -> list[tuple[str, ...]]:
@@ -142,7 +151,7 @@ def _extents(estimator: Estimator) -> list[tuple[str, ...]]:
     return table
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     if share < 1e-5:
         return "under 0.001%"
     return f"{100 * share:.2g}%" if share < 0.1 else f"{100 * share:,.0f}%"

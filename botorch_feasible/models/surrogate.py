@@ -175,7 +175,8 @@ class Surrogate:
         kernels = [KERNELS[name](blocks) for name in self.kernels]
         plain = [kernel for kernel in kernels if isinstance(kernel, Stationary)]
         if problem and getattr(problem.source, "missed", 0) > 0 and plain:
-            plain = [WithOwnEffect(blocks, kernel, problem.blocks[0]) for kernel in plain]
+            first = sum(problem.space.widths[: problem.design_columns])
+            plain = [WithOwnEffect(blocks, kernel, first) for kernel in plain]
             kernels = list(plain)
         if self.warp:
             smooth = [kernel for kernel in plain if not KERNELS[kernel.name].rough] or plain
@@ -194,7 +195,7 @@ def working_space(X: Tensor, problem: Problem | None) -> Box:
     if dim != space.dim:
         raise ValueError(f"X has {dim} columns, but the problem has {space.dim} inputs.")
     if problem.uncertainty is None or problem.source is None:
-        return space
+        return space.core
     # A heavy-tailed law's own box is nearly all empty.
     values = problem.uncertainty.nodes(128, X.device).values[:, problem.dim - dim :]
     return replace(space, bounds=torch.cat([space.bounds[:, : problem.dim], hull(values)], dim=1))

@@ -20,18 +20,27 @@ from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models.crashes import RUNS
 from botorch_feasible.numerics.tensors import Stream, in_chunks, no_autograd
 from botorch_feasible.posterior.faces import Faces
-from botorch_feasible.posterior.integration import DOUBT, IntegrationPoints, integration_points
+from botorch_feasible.posterior.integration import (
+    DOUBT,
+    Chart,
+    IntegrationPoints,
+    allowed_start,
+    integration_points,
+)
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.problems import FeasibleSet, Nodes, Problem, Region
 from botorch_feasible.problems.immutable import bare_copy
+from botorch_feasible.sampling.walk import residual_resample
 
 if TYPE_CHECKING:
-    from botorch_feasible.posterior.ranking import RankedPosterior
+    from botorch_feasible.posterior.quantile import QuantilePosterior
 
 # Designs per block, at least: fewer would read the model's factor too often.
 _LEAST_BLOCK = 512
 # Designs that are drawn jointly, at a cost of their cube; and that number times the outputs.
 _JOINT_DESIGNS, _JOINT_COMPONENTS = 1024, 4096
+# Designs at which nodes are aimed, and the particles that find them.
+_PILOTS, _ROUGH_PARTICLES = 32, 64
 # Sample paths per design, where a probability needs them: it is then good to about 0.01.
 PATHS = 1024
 
@@ -49,6 +58,8 @@ class SetPosterior(ABC):
     """
 
     by_paths = False
+    #: The results that no criterion chose, which a claim needs at least.
+    least_spread = 20
     _kinds: ClassVar[list[type["SetPosterior"]]] = []
 
     def __init_subclass__(cls) -> None:
@@ -87,9 +98,26 @@ class SetPosterior(ABC):
         ]
         if not kinds:
             raise TypeError(
-                f"problem must be a FeasibleSet, QuantileSet or MeanSet, got {problem!r}."
+                "problem must be a FeasibleSet, QuantileSet, MeanSet or FailureSet, "
+                f"got {problem!r}."
             )
-        return kinds[0](read_for(model, problem), problem, seed, crashes)
+        return kinds[0](read_for(model, problem), problem, seed, crashes).aimed_at_doubt()
+
+    #: Whether its nodes serve only designs like those at which they were aimed.
+    aims = False
+
+    def aimed(self, pilots: Tensor) -> Self:
+        """On nodes that serve these designs."""
+        return self
+
+    def aimed_at_doubt(self) -> Self:
+        """On nodes that serve the designs in doubt, which rougher nodes find."""
+        if not self.aims:
+            return self
+        stream = self.stream(0, 3)
+        rough = self.aimed(self.spread(_PILOTS, stream))
+        doubtful = integration_points(rough, stream, _ROUGH_PARTICLES).designs
+        return rough.aimed(doubtful[stream.permutation(len(doubtful))[:_PILOTS]])
 
     def about(self, problem: Problem) -> "SetPosterior":
         """What the same model says of another set of the same inputs and outputs."""
@@ -103,6 +131,37 @@ class SetPosterior(ABC):
 
     def stream(self, *key: int) -> Stream:
         return Stream(self.device, self.seed, *key)
+
+    @property
+    def chart(self) -> Chart:
+        return self.space
+
+    def design_at(self, unit: Tensor) -> Tensor:
+        """The design that a search calls at each point of the cube of `space`."""
+        return self.space.from_unit(unit)
+
+    def spread(self, size: int, stream: Stream) -> Tensor:
+        """Allowed designs, over all that a call might be worth."""
+        return self.space.from_unit(allowed_start(self, size, stream)[0])
+
+    def to_audit(self, inside: bool, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Designs `inside` the set or anywhere, and how much a gap among the calls counts there.
+
+        It counts less where the outputs are far beyond their limits.
+        """
+        points = self.points
+        if inside and (members := self.value(points.box_designs) <= 0).sum() > 1:
+            cloud = points.box_designs[
+                residual_resample(points.box_weights * members, size, stream)
+            ]
+        else:
+            cloud = self.spread(size, stream)
+        return cloud, 1 / (1 + (self.value(cloud).clamp_min(0) / self.scale).square())
+
+    def law_at(self, inputs: Tensor) -> Margin:
+        """The outputs' own law at `N x D` inputs of the model."""
+        parts = [PointSums(process, inputs[:, None], None) for process in self.kriging.processes]
+        return Margin(parts, self.kriging.mixing, self.region)
 
     @abstractmethod
     def margin(self, designs: Tensor) -> Margin:
@@ -119,6 +178,10 @@ class SetPosterior(ABC):
     def contains(self, designs: Tensor) -> Tensor:
         """Whether each design is in the plug-in estimate."""
         return self.value(designs) <= 0
+
+    def qualifies(self, designs: Tensor) -> Tensor:
+        """Whether each meets the specification, by the plug-in estimate."""
+        return self.contains(designs)
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
         """`N x 2`: confidence bounds of `value`, `width` standard deviations either way."""
@@ -187,7 +250,7 @@ class SetPosterior(ABC):
         """By how much the margin at `pilots` may be off, for nodes beyond the `seen` inputs."""
         return 0.0
 
-    def measuring(self) -> "RankedPosterior":
+    def measuring(self) -> "QuantilePosterior":
         """On the nodes that best measure how often a design violates the limits."""
         raise TypeError(
             f"failure_probability needs a QuantileSet, not a {type(self.problem).__name__}. "
@@ -227,8 +290,7 @@ class FeasiblePosterior(SetPosterior):
         return isinstance(problem, FeasibleSet)
 
     def margin(self, designs: Tensor) -> Margin:
-        parts = [PointSums(process, designs[:, None], None) for process in self.kriging.processes]
-        return Margin(parts, self.kriging.mixing, self.region)
+        return self.law_at(designs)
 
     def deciding_outputs(self, designs: Tensor) -> Tensor:
         return self.kriging.mean(designs)

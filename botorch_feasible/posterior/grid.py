@@ -19,6 +19,7 @@ from botorch_feasible.numerics.cross import cross_pivots
 from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks, no_autograd
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.problems import Nodes, Region
+from botorch_feasible.problems.scenarios import remoteness
 from botorch_feasible.problems.uncertainty import Uncertainty
 
 Sums = Callable[[Tensor], list[Functionals]]
@@ -147,8 +148,7 @@ class AnchoredGrid(Grid):
 
     def _sampled(self) -> Tensor:
         """The first nodes, which are spread evenly, and the outermost, so that none lies beyond."""
-        values, first = self.nodes.values, 2 * _SAMPLED // 3
-        radius = ((values - values.mean(0)) / values.std(0).clamp_min(1e-300)).norm(dim=-1)
+        radius, first = remoteness(self.nodes.values), 2 * _SAMPLED // 3
         radius[:first] = torch.inf
         return radius.topk(min(_SAMPLED, len(radius)))[1].sort()[0]
 

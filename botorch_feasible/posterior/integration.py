@@ -16,7 +16,7 @@ from torch import Tensor
 
 from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.tensors import Stream, no_autograd
-from botorch_feasible.problems import Box, Problem
+from botorch_feasible.problems import Problem
 from botorch_feasible.problems.nodes import thin
 from botorch_feasible.sampling.importance import weigh
 from botorch_feasible.sampling.subset import subset_simulation
@@ -43,12 +43,28 @@ _UNSURE_STAGES = 8
 _SURE = 3.0
 
 
+class Chart(Protocol):
+    """A map from the unit cube to designs, in which sets are sought and measured: see `Box`."""
+
+    @property
+    def dim(self) -> int: ...
+
+    @property
+    def stepped(self) -> bool: ...
+
+    def from_unit(self, unit: Tensor) -> Tensor: ...
+
+    def density(self, unit: Tensor) -> Tensor | float: ...
+
+
 class Verdicts(Protocol):
     """What is used here of a `SetPosterior`."""
 
     problem: Problem
-    space: Box
     device: torch.device
+
+    @property
+    def chart(self) -> Chart: ...
 
     def value(self, designs: Tensor) -> Tensor: ...
 
@@ -101,7 +117,7 @@ def on_cube(posterior: Verdicts, function: Callable[[Tensor], Tensor]) -> Score:
 
 
 def _score(posterior: Verdicts, function: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
-    designs = posterior.space.from_unit(unit)
+    designs = posterior.chart.from_unit(unit)
     if posterior.problem.constraint is None:
         return function(designs)
     return function(designs).masked_fill(~posterior.problem.allowed(designs), torch.inf)
@@ -110,8 +126,8 @@ def _score(posterior: Verdicts, function: Callable[[Tensor], Tensor], unit: Tens
 def allowed_start(posterior: Verdicts, size: int, stream: Stream) -> tuple[Tensor, float]:
     """Points that are uniform among the allowed ones of the cube, and the share that is."""
     if posterior.problem.constraint is None:
-        return stream.sobol(size, posterior.space.dim), 1.0
-    return posterior.problem.constraint.sample(size, stream, posterior.space.dim)
+        return stream.sobol(size, posterior.chart.dim), 1.0
+    return posterior.problem.constraint.sample(size, stream, posterior.chart.dim)
 
 
 def _distance(ends: Tensor) -> Tensor:
@@ -146,8 +162,8 @@ def integration_points(
             common factor of about 2, which no choice of candidates depends on.
     """
     size = size * room(posterior.device)
-    if (every := enumerated(posterior, stream)) is not None:
-        box, box_weights = designs, weights = _joined(posterior, every)
+    if (every := posterior.problem.every_design(stream)) is not None:
+        box, box_weights = designs, weights = every
     else:
         (box, box_weights), (designs, weights) = _searched(posterior, stream, size, precision)
     inside = posterior.value(box) <= 0
@@ -159,27 +175,18 @@ def integration_points(
     return IntegrationPoints(designs, weights, box, box_weights, volume, evidence)
 
 
-def enumerated(posterior: Verdicts, stream: Stream) -> WeightedSample | None:
-    """A point for each allowed design, if they are few enough."""
-    if (unit := posterior.space.lattice(stream)) is None:
-        return None
-    score = on_cube(posterior, lambda designs: torch.zeros_like(designs[:, 0]))
-    allowed = unit[score(unit) == 0]
-    return WeightedSample(score, allowed, torch.full_like(allowed[:, 0], 1 / len(unit)))
-
-
 def _searched(
     posterior: Verdicts, stream: Stream, size: int, precision: float | None
 ) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
     """Weighted designs of the whole box, twice: dense near the set, and dense where in doubt."""
-    moves = _MOVES + posterior.space.dim // 8
+    moves = _MOVES + posterior.chart.dim // 8
     score = on_cube(posterior, lambda designs: _distance(posterior.quick_interval(designs)))
     start, straddled = allowed_start(posterior, max(_FIRST, 4 * size), stream), 0
 
     def narrow(unit: Tensor) -> bool:
         nonlocal straddled
         # A slide needs a gradient.
-        if straddled or (not posterior.space.stepped and _straddles(posterior, unit)):
+        if straddled or (not posterior.chart.stepped and _straddles(posterior, unit)):
             straddled += 1
         return straddled > _FURTHER_STAGES
 
@@ -203,12 +210,13 @@ def _searched(
 
 
 def _joined(posterior: Verdicts, *samples: WeightedSample) -> tuple[Tensor, Tensor]:
-    designs = posterior.space.from_unit(torch.cat([sample.points for sample in samples]))
-    return designs, torch.cat([sample.weights for sample in samples])
+    unit, chart = torch.cat([sample.points for sample in samples]), posterior.chart
+    weights = torch.cat([sample.weights for sample in samples])
+    return chart.from_unit(unit), weights * chart.density(unit)
 
 
 def _straddles(posterior: Verdicts, unit: Tensor) -> bool:
-    share = float((posterior.value(posterior.space.from_unit(unit)) <= 0).double().mean())
+    share = float((posterior.value(posterior.chart.from_unit(unit)) <= 0).double().mean())
     return min(share, 1 - share) >= _STRADDLING
 
 
@@ -224,9 +232,9 @@ def thinned(
 def _slid(posterior: Verdicts, band: WeightedSample) -> WeightedSample:
     """Moved down the gradient into the true band, and lighter by as much as that is thinner."""
     unit = band.points
-    half = posterior.quick_interval(posterior.space.from_unit(unit)).diff(dim=-1)[:, 0] / 2
+    half = posterior.quick_interval(posterior.chart.from_unit(unit)).diff(dim=-1)[:, 0] / 2
     shrinkage = half / (half + band.threshold)
-    value, gradient = with_gradient(lambda x: posterior.value(posterior.space.from_unit(x)), unit)
+    value, gradient = with_gradient(lambda x: posterior.value(posterior.chart.from_unit(x)), unit)
     # Where the model is vague, the band is already as wide as the doubt and nothing moves.
     target = value * shrinkage
     direction = gradient / gradient.square().sum(-1, keepdim=True).clamp_min(1e-300)

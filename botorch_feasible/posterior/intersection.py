@@ -16,7 +16,6 @@ from botorch_feasible.posterior.base import PATHS, SetPosterior
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.posterior.quantile import QuantilePosterior
-from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.problems import Problem, below
 from botorch_feasible.problems.immutable import bare_copy
 
@@ -49,6 +48,13 @@ class IntersectionPosterior(SetPosterior):
         other = bare_copy(self)
         other._use(parts)
         return other
+
+    @property
+    def aims(self) -> bool:  # type: ignore[override]
+        return any(part.aims for part in self.parts)
+
+    def aimed(self, pilots: Tensor) -> Self:
+        return self._with([part.aimed(pilots) for part in self.parts])
 
     def _each(self, function: Callable[[QuantilePosterior], Tensor]) -> Tensor:
         """A distance from each part's boundary, stacked."""
@@ -121,8 +127,9 @@ class IntersectionPosterior(SetPosterior):
         parts, errors = zip(*(refine(*pair) for pair in enumerate(self.parts)), strict=True)
         return self._with(list(parts)), sum(errors)
 
-    def measuring(self) -> RankedPosterior:
-        """Of any limit, on the nodes of the least alpha."""
+    def measuring(self) -> QuantilePosterior:
+        """Of any limit, on nodes that are placed for the least alpha."""
         own = self._strictest.measuring()
         joint = self.problem.with_alpha(own.alpha)
-        return QuantilePosterior(self.whole_kriging, joint, self.seed, self.crashes).on(own.nodes)
+        nodes = joint.uncertainty.nodes(len(own.nodes), self.device)
+        return QuantilePosterior(self.whole_kriging, joint, self.seed, self.crashes).on(nodes)

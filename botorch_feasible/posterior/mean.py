@@ -20,7 +20,6 @@ from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.posterior.nodal import NodalPosterior, shift
 from botorch_feasible.posterior.quantile import QuantilePosterior
 from botorch_feasible.problems import MeanSet, Nodes, Problem, below
-from botorch_feasible.problems.uncertainty import MIN_ALPHA
 
 # The variance of an average is taken over at most so many nodes, since it costs their square.
 _FLUCTUATING = 1024, 128
@@ -28,6 +27,8 @@ _FLUCTUATING = 1024, 128
 _ROUGH = 8
 # On the general path: the averages that are drawn jointly, and the nodes that correlate them.
 _SUMMED_DESIGNS, _AVERAGED = 256, 12
+# The nodes of a mean resolve no smaller chance.
+_LEAST_CHANCE = 1e-4
 
 
 class MeanPosterior(NodalPosterior):
@@ -56,7 +57,7 @@ class MeanPosterior(NodalPosterior):
         scale, (low, high) = self.kriging.scales[j], self.stated[j]
         # A chance that equals a lower limit meets it.
         limit = high if high < scale.ceiling else low - 1e-6 * scale.step
-        alpha = min(max((limit - scale.floor) / scale.step, MIN_ALPHA), 1 - MIN_ALPHA)
+        alpha = min(max((limit - scale.floor) / scale.step, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
         problem = self.problem.with_feasible(below(scale.floor + scale.step / 2)).with_alpha(alpha)
         own = self.kriging.select([j % self.kriging.n_outputs])
         quantile = QuantilePosterior(own, problem, self.seed)

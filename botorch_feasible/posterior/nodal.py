@@ -41,7 +41,11 @@ class NodalPosterior(SetPosterior):
             size *= 2
         if uncertainty.listed is not None:
             size = _WHOLE_LIST
-        self._use(uncertainty.nodes(max(size, uncertainty.least_nodes), self.device))
+        self._use(self.nodes_of(max(size, uncertainty.least_nodes)))
+
+    def nodes_of(self, size: int) -> Nodes:
+        """At most so many."""
+        return self.uncertainty.nodes(size, self.device)
 
     def _use(self, nodes: Nodes) -> None:
         self.nodes, self.grid = nodes, Grid.of(self.kriging, self.uncertainty, nodes)
@@ -63,7 +67,7 @@ class NodalPosterior(SetPosterior):
         fine, before, error = self, self.value(pilots), 0.0
         while not fine.nodes.exact:
             size = 4 * len(fine.nodes) if listed is None else len(listed)
-            fine = self.on(self.uncertainty.nodes(size, self.device))
+            fine = self.on(self.nodes_of(size))
             after = fine.value(pilots)
             # The step from a quarter of the nodes is about twice the error that is left.
             error = 0.0 if fine.nodes.exact else displaced(shift(before, after)) / 2

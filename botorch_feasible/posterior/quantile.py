@@ -11,7 +11,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.normal import cdf
 from botorch_feasible.numerics.tensors import Stream, no_autograd
+from botorch_feasible.posterior.aiming import Aim, drawn_nodes, mixture_about
 from botorch_feasible.posterior.base import PATHS
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import NOT_POSITIVE, Margin
@@ -19,8 +21,11 @@ from botorch_feasible.posterior.nodal import shift
 from botorch_feasible.posterior.paths import Paths
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.posterior.refinement import climbed, focused
-from botorch_feasible.problems import Problem, QuantileSet
-from botorch_feasible.problems.uncertainty import MIN_ALPHA
+from botorch_feasible.problems import Nodes, Problem, QuantileSet
+from botorch_feasible.problems.immutable import bare_copy
+from botorch_feasible.problems.nodes import tail_cut
+from botorch_feasible.problems.scores import KNOTS
+from botorch_feasible.sampling.shifted import ShiftedMixture
 
 # The margin's fluctuation averages this many ranks on each side of the pivot; fewer on a line,
 # where few nodes lie on the level set. More is smoother, and blurs what decides the verdict.
@@ -31,6 +36,12 @@ _PROBES = 16
 _RIVALRY = 0.7
 # The nodes that an answer works on, and those that measure a worst case's law: by `separable`.
 _WORKING, _OF_THE_LAW = {True: 2048, False: 384}, {True: 16384, False: 2048}
+# The latter are placed for this probability.
+_RARE_IN_WORST_CASE = 1e-3
+# Under this alpha, nodes are aimed.
+AIMED = 5e-3
+# Further designs in doubt at which those of an answer are.
+_FINE_PILOTS = 80
 # So many times the working nodes get a close call before a much larger pool does.
 _MIDDLE = 10
 # The designs that are drawn jointly, and the paths of each that size its falls.
@@ -45,11 +56,40 @@ class QuantilePosterior(RankedPosterior):
     """The margin is the violation of the pivot or its rival, with the error of the nodes around."""
 
     by_paths = True
+    _mixture: ShiftedMixture | None = None
     _probes: Tensor  # designs on the boundary, if a pool backs these nodes
 
     @staticmethod
     def serves(problem: Problem) -> bool:
         return isinstance(problem, QuantileSet) and not problem.parts
+
+    @property
+    def aims(self) -> bool:  # type: ignore[override]
+        # On a line, the nodes are cells whose probabilities are exact.
+        law = self.uncertainty
+        return 0 < self.alpha < AIMED and law.unit_dim > 1 and not law.finite
+
+    def aimed(self, pilots: Tensor) -> Self:
+        if not self.aims:
+            return self
+        return self.about_centres(Aim(self).at_quantile(pilots, self.alpha), len(self.nodes))
+
+    def about_centres(self, centres: Tensor, size: int) -> Self:
+        """On so many nodes, drawn about these normal scores."""
+        other = bare_copy(self)
+        other._mixture = mixture_about(centres, self.uncertainty)
+        other._use(other.nodes_of(size))
+        return other
+
+    @property
+    def resolution(self) -> float:
+        """The probability of the tails that its nodes leave out."""
+        return tail_cut(self.alpha) if self._mixture is None else float(cdf(KNOTS[0]))
+
+    def nodes_of(self, size: int) -> Nodes:
+        if self._mixture is None:
+            return super().nodes_of(size)
+        return drawn_nodes(self._mixture, self.uncertainty, size)
 
     @property
     def _window(self) -> int:
@@ -135,12 +175,12 @@ class QuantilePosterior(RankedPosterior):
         # The linearised margin misses changes of rank and of active face.
         return Paths(self, paths).probability(designs)
 
-    def measuring(self) -> RankedPosterior:
+    def measuring(self) -> "QuantilePosterior":
         if self.alpha > 0:
             return self.finest
         # The nodes of a worst case crowd into the corners, so they measure no probability.
-        rare, listed = self.about(self.problem.with_alpha(10 * MIN_ALPHA)), self.uncertainty.listed
-        assert isinstance(rare, QuantilePosterior)
+        problem, listed = self.problem.with_alpha(_RARE_IN_WORST_CASE), self.uncertainty.listed
+        rare = QuantilePosterior(self.whole_kriging, problem, self.seed, self.crashes)
         size = _OF_THE_LAW[self.separable] if listed is None else len(listed)
         return rare.on(rare.uncertainty.nodes(size, self.device))
 
@@ -154,7 +194,8 @@ class QuantilePosterior(RankedPosterior):
             whole = climbed(half, pilots)
             # What the other half of the pilots gains is about what any other design still would.
             return whole, displaced(2 * shift(half.value(pilots), whole.value(pilots)))
-        pool, error = super().refined(pilots, displaced, negligible)
+        aimed = self.aimed(torch.cat([pilots, self.points.designs[:_FINE_PILOTS]]))
+        pool, error = RankedPosterior.refined(aimed, pilots, displaced, negligible)
         fine, quantiles = pool, pool.value(pilots)
         for size in (_MIDDLE * _WORKING[self.separable], _WORKING[self.separable]):
             if pool is not self and len(pool.nodes) > 2 * size:

@@ -28,7 +28,7 @@ class RankedPosterior(NodalPosterior):
         pool: the same on more nodes, which settles shares within `close_call` of the allowance.
     """
 
-    pool: "RankedPosterior | None"
+    pool: Self | None
     close_call: float
 
     def _use(self, nodes: Nodes) -> None:
@@ -47,7 +47,7 @@ class RankedPosterior(NodalPosterior):
         return other
 
     @property
-    def finest(self) -> "RankedPosterior":
+    def finest(self) -> Self:
         """On all the nodes that back these."""
         return self if self.pool is None else self.pool.finest
 

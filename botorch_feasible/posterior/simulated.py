@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.posterior.base import PATHS, FeasiblePosterior, SetPosterior
-from botorch_feasible.posterior.integration import DOUBT, enumerated
+from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.problems import Observations, Problem
 
 # The depth of such a design, and its least distance from the boundary, in spreads of the outputs.
@@ -21,12 +21,10 @@ class SimulatedPosterior(FeasiblePosterior):
     def __init__(self, posterior: SetPosterior, calls: Observations) -> None:
         problem, self._calls = posterior.problem, calls
         super().__init__(posterior.whole_kriging, problem, posterior.seed, posterior.crashes)
-        measured = ~calls.Y[:, self.outputs].isnan().any(-1)
-        meets = problem.feasible.contains(calls.Y.nan_to_num())
         self._designs, group = calls.X.unique(dim=0, return_inverse=True)
         passed, violated, crashes = (
             group[which].bincount(minlength=len(self._designs))
-            for which in (measured & meets, measured & ~meets, calls.crashed)
+            for which in (*calls.verdicts(problem.feasible), calls.crashed)
         )
         # Results that disagree settle nothing; nor does one crash, which may be an accident.
         out = (violated > 0) | ((crashes > 1) & (passed == 0))
@@ -39,8 +37,8 @@ class SimulatedPosterior(FeasiblePosterior):
     @property
     def complete(self) -> bool:
         """Whether every allowed design is settled."""
-        every = enumerated(self, self.stream(0))
-        return every is not None and bool(self._side(self.space.from_unit(every.points)).all())
+        every = self.problem.every_design(self.stream(0))
+        return every is not None and bool(self._side(every[0]).all())
 
     def _side(self, designs: Tensor) -> Tensor:
         """-1 for a design that is known to be inside, 1 for one outside, and else 0."""
@@ -50,8 +48,8 @@ class SimulatedPosterior(FeasiblePosterior):
         return sides[group[known:]]
 
     def _settled(self, designs: Tensor, values: Tensor) -> Tensor:
-        """`N x k` distances from the boundary, with no doubt about the known designs."""
-        side, size = self._side(designs)[:, None], super().value(designs)[:, None].abs()
+        """`N x k` bounds of the distance from the boundary, with no doubt about known designs."""
+        side, size = self._side(designs)[:, None], values.mean(-1, keepdim=True).abs()
         return values.where(side == 0, side * size.clamp_min(_CLEAR * self.scale))
 
     def value(self, designs: Tensor) -> Tensor:

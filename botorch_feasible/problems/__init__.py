@@ -1,9 +1,10 @@
-"""Problems: regions, uncertain inputs and the three kinds of set. Plain, immutable data."""
+"""Problems: regions, uncertain inputs and the four kinds of set. Plain, immutable data."""
 
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.copula import Correlated
 from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.discrete import Choice, Integers, Values
+from botorch_feasible.problems.failure import FailureSet
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.nodes import Nodes
 from botorch_feasible.problems.observations import Observations
@@ -16,6 +17,7 @@ __all__ = [
     "Choice",
     "Correlated",
     "Curves",
+    "FailureSet",
     "FeasibleSet",
     "Integers",
     "MeanSet",

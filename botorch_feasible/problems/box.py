@@ -28,7 +28,7 @@ _FORMS = (
 # decimals move a value near 0 by more, so a share of the box is allowed on top.
 ROUNDING, _ROUNDING_NEAR_ZERO = 1e-4, 1e-5
 # In a narrow box far from 0, points further apart than this share of it are distinct all the same.
-_COARSEST = 5e-3
+COARSEST = 5e-3
 # Rounding to four digits moves a catalogue value by up to this share of itself.
 _FOUR_DIGITS = 5e-4
 # The width of a fixed input, as a share of its value: any other value lies far outside.
@@ -127,6 +127,11 @@ class Box:
     def enumerable(self) -> bool:
         return self.size <= _ENUMERATED
 
+    @property
+    def core(self) -> "Box":
+        """The part against whose widths lengths are measured."""
+        return self
+
     def lattice(self, stream: Stream) -> Tensor | None:
         """A random point of the cube for each design, in no order; None if there are too many."""
         if not self.enumerable:
@@ -161,6 +166,10 @@ class Box:
         for j, numbers in self._numbers():
             x[..., j] = numbers[(unit[..., j] * len(numbers)).long().clamp(0, len(numbers) - 1)]
         return x
+
+    def density(self, unit: Tensor) -> Tensor | float:
+        """Of the measure by which a set has its volume, on the cube."""
+        return 1.0
 
     def centred(self, x: Tensor, start: int = 0) -> Tensor:
         """To scale in the cube [-1/2, 1/2], where distances by a matrix product round least."""
@@ -205,7 +214,7 @@ class Box:
         low, high = self.bounds[:, : x.shape[-1]]
         return ((x >= low) & (x <= high) & (x == self.snapped(x, math.inf))).all(-1)
 
-    def separation(self, a: Tensor, b: Tensor, coarsest: float = _COARSEST) -> Tensor:
+    def separation(self, a: Tensor, b: Tensor, coarsest: float = COARSEST) -> Tensor:
         """`n x m` largest gaps between two lists of points: at most 1 for the same one, rounded."""
         width = self._frame[1]
         size = self.bounds.abs().amax(0).masked_fill(self._is_log, 1.0)

@@ -34,11 +34,19 @@ class Compound(Source):
             value_shape=(len(names),),
             unit_dim=sum(part.unit_dim for part in parts),
             continuous=tuple(free for part in parts for free in part.continuous),
+            smooth=tuple(each for part in parts for each in part.smooth),
         )
 
     def draw(self, unit: Tensor) -> Tensor:
         units = unit.split([part.unit_dim for part in self._parts], dim=-1)
         return torch.cat([p.draw(own) for p, own in zip(self._parts, units, strict=True)], dim=-1)
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        return from_scores(self._parts, scores)
+
+    @property
+    def table(self) -> Tensor:
+        return torch.cat([part.table for part in self._parts])
 
     def support(self, cut: float) -> Tensor:
         return torch.cat([part.support(cut) for part in self._parts], dim=-1)
@@ -49,6 +57,12 @@ class Compound(Source):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self._parts))
+
+
+def from_scores(sources: Sequence[Source], scores: Tensor) -> Tensor:
+    """The sources' coordinates side by side."""
+    parts = scores.split([source.unit_dim for source in sources], dim=-1)
+    return torch.cat([s.from_scores(own) for s, own in zip(sources, parts, strict=True)], dim=-1)
 
 
 def as_one(sources: Sequence[Source]) -> Source | None:

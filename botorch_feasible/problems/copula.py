@@ -45,6 +45,7 @@ class Correlated(Laws):
             _correlation=matrix,
             _factor=factor,
             unit_dim=factor.shape[1],
+            smooth=tuple((factor[list(self.smooth)] != 0).any(0).tolist()),
             continuous=tuple(map(all, zip(self.continuous, alone, strict=True))),
         )
 
@@ -55,6 +56,9 @@ class Correlated(Laws):
     def draw(self, unit: Tensor) -> Tensor:
         scores = torch.special.ndtri(unit.clamp(_EDGE, 1 - _EDGE)) @ self._factor.T
         return super().draw(torch.special.log_ndtr(scores).exp().clamp(_EDGE, 1 - _EDGE))
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        return super().from_scores(scores @ self._factor.T.to(scores))
 
     def for_worst_case(self) -> Laws:
         if self.unit_dim < len(self.names):

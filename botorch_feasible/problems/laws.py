@@ -1,16 +1,21 @@
 """Independent laws from SciPy or torch, and tolerances on the design's own inputs."""
 
+import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from scipy import stats
 from torch import Tensor
 
+from botorch_feasible.numerics.normal import cdf
 from botorch_feasible.numerics.quadrature import legendre_rule
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.tensors import CPU, as_float64, no_autograd
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
+from botorch_feasible.problems.scores import KNOTS, REACH, straight, values_at
 from botorch_feasible.problems.source import Source
 
 # An end this many widths of the law away is infinity, rounded: tan(pi / 2) is 1.6e16.
@@ -66,6 +71,15 @@ class _Law:
         low, high = (as_float64(end, "support", CPU) for end in self.law.support())
         return values.where(unit > 0, low).where(unit < 1, high)
 
+    @cached_property
+    def table(self) -> Tensor:
+        """At the `KNOTS`. Where a far quantile cannot be computed, the last one stands."""
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            lower, upper = self.quantile(cdf(KNOTS)).detach().tensor_split([len(KNOTS) // 2])
+        lower = lower.flip(0).nan_to_num(torch.inf, torch.inf, torch.inf).cummin(0)[0].flip(0)
+        upper = upper.nan_to_num(-torch.inf, -torch.inf, -torch.inf).cummax(0)[0]
+        return torch.cat([lower, upper])
+
     def support(self, cut: float) -> Tensor:
         low, high = (0.0 if bounded else cut for bounded in self.bounded)
         return self.quantile(as_float64([low, 1 - high], "cut"))
@@ -107,11 +121,8 @@ class Laws(Source):
             value_shape=(len(names),),
             unit_dim=len(names),
             continuous=tuple(not law.discrete for law in parsed),
+            smooth=tuple(not law.discrete for law in parsed),
         )
-
-    @property
-    def discrete(self) -> bool:
-        return all(law.discrete for law in self._laws)
 
     @property
     def unbounded(self) -> list[str]:
@@ -121,6 +132,24 @@ class Laws(Source):
     def draw(self, unit: Tensor) -> Tensor:
         columns = [law.quantile(unit[:, j]) for j, law in enumerate(self._laws)]
         return torch.stack(columns, dim=-1).detach()
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        values = values_at(self.table, scores)
+        for j, law in enumerate(self._laws):
+            if law.discrete:
+                levels = cdf(scores[..., j].detach().clamp(-REACH, REACH)).cpu()
+                values[..., j] = law.quantile(levels).to(values)
+        return values
+
+    @cached_property
+    @no_autograd
+    def table(self) -> Tensor:
+        return torch.stack(
+            [
+                straight(law.support(_LEAST_TAIL)[:, None])[0] if law.discrete else law.table
+                for law in self._laws
+            ]
+        )
 
     def for_means(self, coordinates: Tensor) -> Tensor:
         coordinates = coordinates.clone()

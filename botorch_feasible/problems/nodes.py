@@ -15,7 +15,7 @@ from torch import Tensor
 from botorch_feasible.numerics.tensors import CPU, Stream, as_float64
 from botorch_feasible.problems.compound import combinations
 from botorch_feasible.problems.laws import Laws
-from botorch_feasible.problems.scenarios import Listed
+from botorch_feasible.problems.scenarios import Listed, remoteness
 from botorch_feasible.problems.source import Source
 
 # Under this failure probability, evenly spread nodes leave too few beyond the quantile.
@@ -131,8 +131,7 @@ def _from_list(source: Listed, size: int, alpha: float | None) -> Nodes:
     importance = weights
     if alpha is not None and alpha < RARE:
         # Rare failures come from outlying rows, so each decade of the tail gets its share.
-        radius = ((values - values.mean(0)) / values.std(0).clamp_min(1e-300)).norm(dim=-1)
-        outward = radius.argsort(descending=True)
+        outward = remoteness(values).argsort(descending=True)
         beyond = torch.empty_like(weights).scatter_(0, outward, weights[outward].cumsum(0))
         importance = weights / (beyond + alpha)
     index, multiplicity = thin(importance, size)

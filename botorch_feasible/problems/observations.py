@@ -78,6 +78,12 @@ class Observations:
         """The number of results of the one of these outputs that has the fewest."""
         return int((~self.Y[:, outputs].isnan()).sum(0).min())
 
+    def verdicts(self, region: Region) -> tuple[Tensor, Tensor]:
+        """Which calls meet the limits, and which violate them. One with a gap does neither."""
+        whole = ~self.Y[:, region.limited].isnan().any(-1)
+        meets = region.contains(self.Y.nan_to_num())
+        return whole & meets, whole & ~meets
+
     def varied(self, outputs: list[int]) -> Tensor:
         """Whether each of these outputs has taken two values."""
         Y = self.Y[:, outputs]

@@ -1,6 +1,7 @@
 """A finite list that is itself the law."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import names_of
-from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks
+from botorch_feasible.numerics.normal import cdf
+from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks, no_autograd
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import (
     MAX_INPUTS,
@@ -36,13 +38,18 @@ def as_weights(weights: Any, count: int) -> Tensor:
     return shares / shares.sum()
 
 
+def remoteness(rows: Tensor) -> Tensor:
+    """Each row's distance from their mean, in standard deviations of the columns."""
+    return ((rows - rows.mean(0)) / rows.std(0).clamp_min(1e-300)).norm(dim=-1)
+
+
 class Listed(Source):
     """Weighted rows, of which only listed ones are ever simulated. Rows of weight 0 are dropped.
 
     A subclass calls `_list` once, with each row's values and coordinates.
     """
 
-    unit_dim = 1
+    unit_dim, smooth = 1, (False,)
     _values: Tensor
     _coordinates: Tensor
     _weights: Tensor
@@ -72,9 +79,35 @@ class Listed(Source):
         return len(self._weights)
 
     def draw(self, unit: Tensor) -> Tensor:
-        order = self._coordinates[:, 0].argsort(stable=True)
-        rank = torch.searchsorted(self._weights[order].cumsum(0), unit[:, 0].contiguous())
-        return self._coordinates[order[rank.clamp(max=len(self) - 1)]]
+        return self._at(self._by_first, unit)
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        return self._at(self._by_remoteness, cdf(scores.detach()).cpu()).to(scores)
+
+    @property
+    def scores(self) -> Tensor:
+        """`N x 1`, from which each row is drawn."""
+        order, shares = self._by_remoteness
+        return torch.special.ndtri(shares[order.argsort()] - self._weights / 2)[:, None]
+
+    def _at(self, ranking: tuple[Tensor, Tensor], unit: Tensor) -> Tensor:
+        rank = torch.searchsorted(ranking[1], unit[..., 0].contiguous())
+        return self._coordinates[ranking[0][rank.clamp(max=len(self) - 1)]]
+
+    @cached_property
+    def _by_first(self) -> tuple[Tensor, Tensor]:
+        return self._ranking(self._coordinates[:, 0])
+
+    @cached_property
+    def _by_remoteness(self) -> tuple[Tensor, Tensor]:
+        """So that a far score, of either sign, gives a row that lies far out."""
+        first = self._coordinates[:, 0]
+        return self._ranking(remoteness(self._coordinates).copysign(first - first.median()))
+
+    @no_autograd
+    def _ranking(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        order = keys.argsort(stable=True)
+        return order, self._weights[order].cumsum(0)
 
     def support(self, cut: float) -> Tensor:
         return hull(self._coordinates)

@@ -1,4 +1,4 @@
-"""The three kinds of set that a study can learn."""
+"""A problem, and the three kinds of set of designs that a study can learn."""
 
 import copy
 import math
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import names_of, pick
-from botorch_feasible.numerics.tensors import CPU, as_float64, as_number, as_points
+from botorch_feasible.numerics.tensors import CPU, Stream, as_float64, as_number, as_points
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.curves import Curves
@@ -83,6 +83,11 @@ class Problem(Immutable):
         return self.space.dim
 
     @property
+    def design_columns(self) -> int:
+        """How many columns of a user's row come before those of the `source`."""
+        return self.dim
+
+    @property
     def blocks(self) -> tuple[int, ...]:
         """How many of a kernel's features are the design's and, if any are, how many uncertain."""
         widths = self.input_space.widths
@@ -104,13 +109,14 @@ class Problem(Immutable):
 
     @property
     def source(self) -> Source | None:
-        """The uncertain inputs that the simulator takes as its second argument."""
+        """The uncertain inputs that the simulator takes as its last argument."""
         return self.uncertainty.other if self.uncertainty else None
 
     @cached_property
     def row_names(self) -> tuple[str, ...]:
         """Of the columns of a user's row."""
-        return self.names + (self.source.value_names if self.source is not None else ())
+        uncertain = () if self.source is None else self.source.value_names
+        return self.names[: self.design_columns] + uncertain
 
     @property
     def specification(self) -> str:
@@ -141,9 +147,10 @@ class Problem(Immutable):
         if rows.ndim > 2:
             raise ValueError(f"{name} must be a table of rows, got shape {tuple(rows.shape)}.")
         if rows.shape[1] != width:
-            parts = f" ({self.dim} for the design, then {width - self.dim} uncertain values)"
+            first = self.design_columns
+            parts = f" ({first} for the design, then {width - first} uncertain values)"
             raise ValueError(
-                f"{name} must have {width} columns{parts * (width > self.dim)}; "
+                f"{name} must have {width} columns{parts * (0 < first < width)}; "
                 f"row 0 has {rows.shape[1]}."
             )
         rows = self._legible(as_points(rows, name, width), name)
@@ -194,13 +201,15 @@ class Problem(Immutable):
         for j, own in self.input_space.discrete.items():
             named[self.names[j]] = own.given(named[self.names[j]])
         if isinstance(self.source, Curves):
-            return {name: named[name] for name in self.names} | {"curve": self.arguments(row)[1]}
+            design = {name: named[name] for name in self.names[: self.design_columns]}
+            return design | {"curve": self.arguments(row)[-1]}
         return named
 
     def arguments(self, row: Tensor) -> tuple[np.ndarray, ...]:
         """What the simulator is called with, for one user's row."""
-        x, s = row[: self.dim].numpy().copy(), row[self.dim :].numpy().copy()
-        return (x,) if self.source is None else (x, s.reshape(self.source.value_shape))
+        x, s = (part.numpy().copy() for part in row.tensor_split([self.design_columns]))
+        uncertain = () if self.source is None else (s.reshape(self.source.value_shape),)
+        return (x, *uncertain) if len(x) else uncertain
 
     def encode(self, X: Any) -> Tensor:
         """A model's inputs, from the user's rows."""
@@ -208,7 +217,8 @@ class Problem(Immutable):
         rows = as_points(X, "X", len(self.row_names))
         if self.source is None:
             return rows
-        return torch.cat([rows[..., : self.dim], self.source.encode(rows[..., self.dim :])], -1)
+        designs, values = rows.tensor_split([self.design_columns], dim=-1)
+        return torch.cat([designs, self.source.encode(values)], dim=-1)
 
     def decode(self, U: Any) -> Tensor:
         """Rows that can be simulated, from a model's inputs: the nearest value or scenario."""
@@ -216,7 +226,8 @@ class Problem(Immutable):
         inputs = self.input_space.to(inputs.device).snapped(inputs, math.inf)
         if self.source is None:
             return inputs
-        return torch.cat([inputs[..., : self.dim], self.source.decode(inputs[..., self.dim :])], -1)
+        designs, coordinates = inputs.tensor_split([self.design_columns], dim=-1)
+        return torch.cat([designs, self.source.decode(coordinates)], dim=-1)
 
     def allowed(self, designs: Tensor) -> Tensor:
         """Which of `... x d` designs the known constraint allows."""
@@ -230,16 +241,41 @@ class Problem(Immutable):
         continuous = self.uncertainty is not None and not self.uncertainty.finite
         return self.space.size < math.inf and not continuous
 
-    def joint(self) -> "FeasibleSet":
+    def every_design(self, stream: Stream) -> tuple[Tensor, Tensor] | None:
+        """All the allowed designs, in no order, and their volumes; None if they are too many."""
+        space = self.space.to(stream.device)
+        if (unit := space.lattice(stream)) is None:
+            return None
+        designs = space.from_unit(unit)
+        designs = designs[self.allowed(designs)]
+        return designs, torch.full_like(designs[:, 0], 1 / len(unit))
+
+    @property
+    def continuous(self) -> tuple[bool, ...]:
+        """For each design input and each column of a node, whether a search may move it alone."""
+        return (True,) * self.dim + (self.uncertainty.continuous if self.uncertainty else ())
+
+    @property
+    def unit_dim(self) -> int:
+        """How many uniform numbers make one input of a model."""
+        return self.dim + (self.uncertainty.unit_dim if self.uncertainty else 0)
+
+    def spread(self, unit: Tensor) -> Tensor:
+        """Model inputs for an initial design, from those points of the cube that are allowed."""
+        designs = self.space.to(unit.device).from_unit(unit[:, : self.dim])
+        values = self.uncertainty.spread(unit[:, self.dim :]) if self.uncertainty else unit[:, :0]
+        return self.combine(designs, values)[self.allowed(designs)]
+
+    def joint(self) -> "Problem":
         """The feasible set in the box of all that a model sees."""
         return self._feasible_set(self.input_space)
 
-    def on_designs(self) -> "FeasibleSet":
+    def on_designs(self) -> "Problem":
         """The feasible set in the design box, for a model of the designs alone."""
         return self._feasible_set(self.space)
 
-    def _feasible_set(self, box: Box) -> "FeasibleSet":
-        if isinstance(self, FeasibleSet):
+    def _feasible_set(self, box: Box) -> "Problem":
+        if self.uncertainty is None:
             return self
         other = FeasibleSet.__new__(FeasibleSet)
         other._set(space=box, input_space=box, feasible=self.feasible)

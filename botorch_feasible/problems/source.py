@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from torch import Tensor
 
 from botorch_feasible.problems.immutable import Immutable
+from botorch_feasible.problems.scores import straight
 
 
 class Source(Immutable, ABC):
@@ -16,6 +17,7 @@ class Source(Immutable, ABC):
         value_shape: of the array that the simulator gets.
         unit_dim: how many uniform numbers make one draw.
         continuous: for each coordinate, whether it may be moved, alone, anywhere in its range.
+        smooth: for each number of a draw, whether the coordinates follow it without steps.
     """
 
     names: tuple[str, ...]
@@ -23,10 +25,25 @@ class Source(Immutable, ABC):
     value_shape: tuple[int, ...]
     unit_dim: int
     continuous: tuple[bool, ...]
+    smooth: tuple[bool, ...]
 
     @abstractmethod
     def draw(self, unit: Tensor) -> Tensor:
         """Coordinates that follow the law when `unit` (`n x unit_dim`, CPU) is uniform."""
+
+    @abstractmethod
+    def from_scores(self, scores: Tensor) -> Tensor:
+        """The same of `... x unit_dim` normal scores, far into the tails and on their device."""
+
+    @property
+    def table(self) -> Tensor:
+        """`m x K`: each coordinate at even steps of its own score."""
+        return straight(self.support(0.0))
+
+    @property
+    def finite(self) -> bool:
+        """Whether it takes only listed or whole values."""
+        return not any(self.smooth)
 
     @abstractmethod
     def support(self, cut: float) -> Tensor:

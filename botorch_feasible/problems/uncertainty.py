@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.problems.box import Box
-from botorch_feasible.problems.compound import as_one, combinations, crossed
+from botorch_feasible.problems.compound import as_one, combinations, crossed, from_scores
 from botorch_feasible.problems.copula import FROZEN_NORMAL, MultivariateNormal
 from botorch_feasible.problems.laws import Laws, Tolerances
 from botorch_feasible.problems.names import MAX_SCENARIOS, as_names, check_limit
@@ -24,8 +24,10 @@ from botorch_feasible.problems.nodes import (
 from botorch_feasible.problems.scenarios import Listed
 from botorch_feasible.problems.source import Source
 
-# Below this, no affordable set of nodes resolves the quantile of a continuous law.
-MIN_ALPHA = 1e-4
+# The least that is measured to work with a continuous law: the scores end a few decades further.
+MIN_ALPHA = 1e-7
+# The alpha of a reliability index of 5.2 is that, but for its last digits.
+_ROUNDED = 0.01
 # The initial design spreads a little wider than the law, since a quantile lies in its tail.
 _INITIAL_WIDENING = 1.3
 # A worst case over laws is sought at no more listed rows than this: each costs time at every step.
@@ -50,7 +52,7 @@ class Uncertainty:
     """
 
     def __init__(self, uncertain: Any, space: Box, alpha: float | None) -> None:
-        parts = _as_sources(uncertain)
+        parts = as_sources(uncertain)
         tolerances = [part for part in parts if isinstance(part, Tolerances)]
         others = [part for part in parts if not isinstance(part, Tolerances)]
         self.sources: list[Source] = [*tolerances, *others]
@@ -75,7 +77,7 @@ class Uncertainty:
                 f"alpha=0 asks for the worst case, but the law of {unbounded} is "
                 f"unbounded and has none. Truncate it, or take alpha >= {MIN_ALPHA}."
             )
-        if self.alpha and self.alpha < MIN_ALPHA and self.listed is None:
+        if self.alpha and self.alpha * (1 + _ROUNDED) < MIN_ALPHA and self.listed is None:
             raise ValueError(
                 f"alpha={self.alpha} is too small to resolve with a continuous law. Take "
                 f"alpha >= {MIN_ALPHA}, or alpha=0 with bounded laws."
@@ -97,11 +99,18 @@ class Uncertainty:
         return tuple(free for source in self._drawn for free in source.continuous)
 
     @property
+    def smooth(self) -> tuple[bool, ...]:
+        """For each normal score of a node, whether its values follow it without steps."""
+        return tuple(each for source in self.sources for each in source.smooth)
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        """Node values of `... x unit_dim` normal scores."""
+        return from_scores(self.sources, scores)
+
+    @property
     def finite(self) -> bool:
         """Whether it takes only listed or whole values."""
-        return all(
-            isinstance(s, Listed) or (isinstance(s, Laws) and s.discrete) for s in self.sources
-        )
+        return not any(self.smooth)
 
     @property
     def least_nodes(self) -> int:
@@ -150,7 +159,7 @@ class Uncertainty:
         ).checked()
 
 
-def _as_sources(uncertain: Any) -> list[Source]:
+def as_sources(uncertain: Any) -> list[Source]:
     """The user's sources. Lists alone become one, whose shares are exact, if it can be held."""
     given = uncertain if isinstance(uncertain, list | tuple) and uncertain else [uncertain]
     sources = [_as_source(part) for part in given]

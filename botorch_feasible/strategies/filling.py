@@ -20,26 +20,12 @@ def _hypercube(size: int, dim: int, seed: int) -> Tensor:
     return maximin_latin_hypercube(size, dim, Stream(CPU, seed))
 
 
-def _extra_dim(problem: Problem) -> int:
-    return problem.uncertainty.unit_dim if problem.uncertainty else 0
-
-
-def _inputs(problem: Problem, unit: Tensor) -> Tensor:
-    """The inputs of those points of the cube whose design is allowed."""
-    designs = problem.space.to(unit.device).from_unit(unit[:, : problem.dim])
-    allowed = problem.allowed(designs)
-    if problem.uncertainty is None:
-        return designs[allowed]
-    values = problem.uncertainty.spread(unit[:, problem.dim :])
-    return problem.uncertainty.combine(designs, values)[allowed]
-
-
 def random_inputs(problem: Problem, count: int, stream: Stream) -> Tensor:
     """`count` model inputs, drawn at random among the allowed ones."""
-    unit = stream.uniform(count, problem.dim + _extra_dim(problem))
+    unit = stream.uniform(count, problem.unit_dim)
     if problem.constraint is not None:
         unit[:, : problem.dim] = problem.constraint.sample(count, stream)[0]
-    return _inputs(problem, unit)
+    return problem.spread(unit)
 
 
 def fill(step: Step, count: int) -> Tensor:
@@ -48,8 +34,8 @@ def fill(step: Step, count: int) -> Tensor:
     if count == 0:
         return taken[:0]
     space = problem.input_space.to(taken.device)
-    hypercube = _hypercube(step.n_initial, problem.dim + _extra_dim(problem), step.seed)
-    unused, to_unit = _inputs(problem, hypercube.to(taken.device)), space.to_unit
+    hypercube = _hypercube(step.n_initial, problem.unit_dim, step.seed)
+    unused, to_unit = problem.spread(hypercube.to(taken.device)), space.to_unit
     if len(taken) and len(unused):
         unused = unused[space.separation(unused, taken).amin(-1) > 1]
     chosen = unused

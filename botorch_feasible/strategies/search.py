@@ -15,7 +15,7 @@ from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.optimize import maximise
 from botorch_feasible.posterior import SetPosterior
-from botorch_feasible.posterior.integration import allowed_start, room
+from botorch_feasible.posterior.integration import room
 from botorch_feasible.problems.box import hull
 from botorch_feasible.strategies.step import Step
 
@@ -59,12 +59,11 @@ class Search:
         self._taken = calls.X[calls.crashed] if step.repeatable else calls.X
         low, high = hull(posterior.nodes.values)
         self._origin, self._width = low, high - low
-        continuous = problem.uncertainty.continuous if problem.uncertainty else ()
-        self._free = low.new_tensor([True] * self.dim + list(continuous)).bool()
+        self._free = low.new_tensor(problem.continuous).bool()
 
     def inputs(self, candidates: Tensor) -> Tensor:
         """The model's inputs for `... x C` candidates."""
-        designs = self.posterior.space.from_unit(candidates[..., : self.dim])
+        designs = self.posterior.design_at(candidates[..., : self.dim])
         values = torch.addcmul(self._origin, candidates[..., self.dim :], self._width)
         return self.posterior.problem.combine(designs, values)
 
@@ -75,7 +74,8 @@ class Search:
         others = unit[stream.integers(len(unit), len(unit))]
         # On a line through two of them, between or beyond: a smooth model learns from afar.
         near = (unit + (others - unit) * 0.6 * stream.normal(len(unit), 1)).clamp(0, 1)
-        spread = allowed_start(posterior, _SPREAD * room(posterior.device), stream)[0]
+        near = near.where(self._free[: self.dim], others)
+        spread = posterior.space.to_unit(posterior.spread(_SPREAD * room(posterior.device), stream))
         deciding = posterior.draw_deciding(doubtful, 2, stream)
         designs = torch.cat([torch.cat([unit, near])[: len(deciding)], unit, near, spread])
         others = stream.integers(len(posterior.nodes), len(designs) - len(deciding))

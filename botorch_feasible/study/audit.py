@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from botorch_feasible.posterior.integration import allowed_start
 from botorch_feasible.sampling.gaps import best_cover
-from botorch_feasible.sampling.walk import residual_resample
 from botorch_feasible.strategies import Step
 
 # Designs and nodes among which gaps are sought, at a cost of their square.
@@ -45,14 +43,10 @@ def _urgency(step: Step) -> Tensor:
 
 
 def _design(step: Step, urgency: Tensor, inside: bool) -> Tensor:
-    """A gap counts less where the outputs are far beyond their limits."""
-    posterior, space, points = step.posterior, step.posterior.space, step.posterior.points
-    if inside and (members := posterior.value(points.box_designs) <= 0).sum() > 1:
-        drawn = residual_resample(points.box_weights * members, _CLOUD, step.stream)
-        cloud = points.box_designs[drawn]
-    else:
-        cloud = space.from_unit(allowed_start(posterior, _CLOUD, step.stream)[0])
-    weights = 1 / (1 + (posterior.value(cloud).clamp_min(0) / posterior.scale).square())
+    (cloud, weights), space = (
+        step.posterior.to_audit(inside, _CLOUD, step.stream),
+        step.posterior.space,
+    )
     taken = space.to_unit(step.taken[:, : space.dim])
     return cloud[best_cover(space.to_unit(cloud), weights, taken, urgency)]
 

@@ -11,6 +11,8 @@ from botorch_feasible.strategies.filling import random_inputs
 
 # Rows that are drawn where they are too many to list. If none of them is new, none is taken to be.
 _DRAWN = 2**15
+# So many nearly always show that some are left.
+_GLANCE = 64
 # A share of the box in doubt that is as good as none.
 _SETTLED = 1e-6
 
@@ -34,7 +36,7 @@ def without_repeats(step: Step, inputs: Tensor) -> Tensor:
     if len(new) == len(inputs):
         return new
     step = step.adding(new)
-    spare, space = untried(step), step.problem.input_space.to(inputs.device)
+    spare, space = _new(step, _rows(step)), step.problem.input_space.to(inputs.device)
     if count := min(len(inputs) - len(new), len(spare)):
         new = torch.cat(
             [new, spare[farthest(space.to_unit(spare), space.to_unit(step.taken), count)]]
@@ -42,19 +44,19 @@ def without_repeats(step: Step, inputs: Tensor) -> Tensor:
     return new
 
 
-def untried(step: Step) -> Tensor:
-    """Inputs that are neither told nor pending; all of them, if the problem has few."""
-    return _new(step, _rows(step))
+def is_spent(step: Step) -> bool:
+    """Whether every row is told or pending."""
+    some = random_inputs(step.problem, _GLANCE, step.stream)
+    return len(_new(step, some)) == 0 and len(_new(step, _rows(step))) == 0
 
 
 def _rows(step: Step) -> Tensor:
+    """Inputs that can be simulated; all of them, if the problem has few."""
     problem, stream, uncertainty = step.problem, step.stream, step.problem.uncertainty
     listed = 1 if uncertainty is None else len(uncertainty.listed or range(_DRAWN + 1))
-    unit = problem.space.to(stream.device).lattice(stream)
-    if unit is None or len(unit) * listed > _DRAWN:
+    every = problem.every_design(stream)
+    if every is None or len(designs := every[0]) * listed > _DRAWN:
         return random_inputs(problem, _DRAWN, stream)
-    designs = problem.space.to(stream.device).from_unit(unit)
-    designs = designs[problem.allowed(designs)]
     if uncertainty is None:
         return designs
     return problem.combine(
@@ -66,7 +68,7 @@ def _new(step: Step, inputs: Tensor) -> Tensor:
     """Each once, in order. A call counts as made if it gave every output, or crashed twice."""
     calls = step.observations
     crashed, times = calls.X[calls.crashed].unique(dim=0, return_counts=True)
-    whole = ~calls.Y[:, step.problem.feasible.limited].isnan().any(-1)
+    whole = torch.logical_or(*calls.verdicts(step.problem.feasible))
     taken = torch.cat([calls.X[whole], crashed[times > 1], step.pending])
     group = torch.cat([taken, inputs]).unique(dim=0, return_inverse=True)[1]
     return inputs[(firsts(group) == torch.arange(len(group), device=group.device))[len(taken) :]]

@@ -17,7 +17,7 @@ from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.base import read_for
 from botorch_feasible.posterior.simulated import SimulatedPosterior
-from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.problems import FeasibleSet, Observations, Problem
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
 from botorch_feasible.study.state import State
@@ -77,14 +77,14 @@ class Fitting:
         calibrated = raw.scaled(factors, data.has_known_noise)
         posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
         errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
-        finite = problem.finite and problem.uncertainty is None
+        finite = problem.finite and isinstance(problem, FeasibleSet)
         if finite and calls.clean(problem.feasible, raw.noisy):
             posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
             errors = [] if posterior.complete else errors
         scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
         evidence = Evidence(calls, suspects, scores, errors)
         starts = crashes.starts if crashes else starts
-        return Fitted(data, suspects, model, raw, starts, Assessment(posterior, evidence))
+        return Fitted(data, suspects, model, raw, starts, Assessment.of(posterior, evidence))
 
     def _model(
         self, calls: Observations, starts: Starts, seed: int

@@ -22,7 +22,8 @@ def is_called_by_name(simulator: Any, problem: Problem) -> bool:
     """Refuses a signature that fits neither way, which would spend the initial design in vain."""
     if not callable(simulator):
         raise TypeError(f"simulator must be callable, got {type(simulator).__name__}.")
-    arrays, labelled = ["x"] if problem.source is None else ["x", "s"], bool(problem.space.choices)
+    first, labelled = problem.design_columns, bool(problem.space.choices)
+    arrays = ["x"] * (first > 0) + ["s"] * (problem.source is not None)
     try:
         outer, inner = (inspect.signature(simulator, follow_wrapped=f) for f in (False, True))
     except ValueError:  # compiled functions may have none
@@ -33,9 +34,8 @@ def is_called_by_name(simulator: Any, problem: Problem) -> bool:
     names = list(problem.keywords(torch.zeros(len(problem.row_names), device=CPU)))
     keywords, own = dict.fromkeys(names), inner if passed_on else outer
     # The first arguments, which would get the arrays, and the inputs that each array holds.
-    leading = list(
-        zip(own.parameters, arrays, (names[: problem.dim], names[problem.dim :]), strict=False)
-    )
+    held_by = filter(None, (names[:first], names[first:]))
+    leading = list(zip(own.parameters, arrays, held_by, strict=False))
     misled = any(
         name in names and name != usual and [name] != held for name, usual, held in leading
     )

@@ -29,7 +29,7 @@ from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
-from botorch_feasible.study.exhaustion import last_word, runs_out, untried, without_repeats
+from botorch_feasible.study.exhaustion import is_spent, last_word, runs_out, without_repeats
 from botorch_feasible.study.fitting import Fitted, Fitting
 from botorch_feasible.study.journal import Record
 from botorch_feasible.study.retests import retests
@@ -87,6 +87,8 @@ class Learner:
         problem, space = self.problem, self.problem.space
         probe = problem.allowed(space.from_unit(Stream(CPU, 0).sobol(256, problem.dim)))
         of_set = [problem, self.strategy, self.surrogate, space.logged, probe.tolist()]
+        if problem.design_columns == 0:
+            of_set += [problem.spread(Stream(CPU, 0).sobol(16, problem.unit_dim)).float().tolist()]
         if problem.uncertainty is not None:
             nodes = problem.uncertainty.nodes(16, CPU)
             of_set += [nodes.values.float().tolist(), nodes.weights.float().tolist()]
@@ -182,7 +184,7 @@ class Learner:
         if isinstance(whole.coarse, SimulatedPosterior):
             remarks.append(("Simulated designs", "judged by their own results, as free of noise"))
         evidence = whole.evidence and whole.evidence._replace(errors=())
-        own = whole if output is None else Assessment(whole.coarse.only(output), evidence)
+        own = whole if output is None else Assessment.of(whole.coarse.only(output), evidence)
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
@@ -209,7 +211,7 @@ class Learner:
         fitted = self._fitted(state)
         reason = standing.stop_reason(fitted.data, fitted.assessment) if standing else None
         step = self._step(state, lambda: (fitted.model, fitted.assessment.coarse))
-        if runs_out(step) and len(step.pending) == len(untried(step)) == 0:
+        if runs_out(step) and len(step.pending) == 0 and is_spent(step):
             reason = last_word(fitted.assessment, tolerance)
         return None if reason and len(retests(fitted, calls, calls.X[:0], self.problem)) else reason
 

@@ -21,7 +21,7 @@ def retests(fitted: Fitted, calls: Observations, pending: Tensor, problem: Probl
     same = space.separation(doubted.X, calls.X) <= 1
     times = same.sum(-1)
     # A crash matters only where it would cut the set.
-    lone = posterior.contains(doubted.X[:, : problem.dim])
+    lone = posterior.qualifies(doubted.X[:, : problem.dim])
     if (pattern := posterior.crashes) is not None:
         lone &= pattern.mean(doubted.X[:, : pattern.width])[:, 0] <= 0
     # Two crashes in a row can pass for a pattern, and are often an accident all the same.

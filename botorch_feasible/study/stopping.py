@@ -29,9 +29,9 @@ _BLIND_PER_INPUT, _BLIND_LEAST = 15, 20
 _EMPTY_PER_INPUT = 3
 # A set that leaves less of the box than this has shown no boundary either.
 _SLIVER = 1e-3
-# Audits in a row that must bear the model out, and the results that no criterion chose, in all.
-_AUDITS, _SPREAD = 2, 20
-# So many chosen ones cover as much of the box as one of those.
+# Audits in a row that must bear the model out.
+_AUDITS = 2
+# So many chosen results cover as much of the box as one that no criterion chose.
 _CHOSEN_PER_SPREAD = 8
 # A result further outside the box, in its widths, covers none of it.
 _NEAR = 0.05
@@ -83,7 +83,7 @@ class Standing:
         unchosen = near & calls.predicted.isnan().all(-1)
         spread = int((unchosen | (near & calls.audit & foreseen)).sum())
         spread += (int(near.sum()) - spread) // _CHOSEN_PER_SPREAD
-        self.owed = max(0, _AUDITS - passed, _SPREAD - spread)
+        self.owed = max(0, _AUDITS - passed, posterior.least_spread - spread)
 
     def audits(self, q: int, pending: int, auditing: int) -> int:
         """How many of the next q calls are audits, with so many `pending`, `auditing` of them."""

@@ -14,7 +14,8 @@ _FAR, _USELESS = 2.0, 100.0
 def outside(problem: Problem, rows: Tensor) -> Tensor:
     """By how many widths of the box each row's design lies beyond it."""
     space = problem.input_space.to(rows.device)
-    return (space.centred(rows[:, : problem.dim]).abs().amax(-1) - 0.5).clamp_min(0)
+    designs, (low, high) = (space.centred(x[:, : problem.dim]) for x in (rows, space.bounds))
+    return (designs - designs.clamp(low, high)).abs().amax(-1)
 
 
 def unusable(problem: Problem, rows: Tensor) -> Tensor:

@@ -38,7 +38,12 @@ from botorch_feasible.test_functions.returns import (
     SlipBowl,
     ZeroDamage,
 )
-from botorch_feasible.test_functions.robust import CornerRisk, ToleranceBall, ToleranceBallTwin
+from botorch_feasible.test_functions.robust import (
+    CornerRisk,
+    RareLoad,
+    ToleranceBall,
+    ToleranceBallTwin,
+)
 from botorch_feasible.test_functions.small import Compressor, OTLCircuit, Piston, Trid5, Trid7
 
 __all__ = [
@@ -66,6 +71,7 @@ __all__ = [
     "NoisyBranin",
     "OTLCircuit",
     "Piston",
+    "RareLoad",
     "Shield",
     "ShortColumn",
     "SlipBowl",

@@ -30,14 +30,48 @@ class CornerRisk(Case):
 
     @staticmethod
     def _response(x: Tensor, load: Tensor) -> Tensor:
-        x1, x2 = x.unbind(-1)
-        bowl = 4 * (x1 - 0.55) ** 2 + 3 * (x2 - 0.6) ** 2 + 0.2 * x2 * (6 * x1).sin()
-        return (bowl + load.exp() / 4)[..., None]
+        return (_bowl(x) + load.exp() / 4)[..., None]
 
     def _margin(self, x: Tensor) -> Tensor:
         # The load a s1 + b s2 is within t of its top on a triangle of area t^2 / (2 a b).
         a, b = ((1 + x) / 2).unbind(-1)
         return self._violation(self._response(x, a + b - (2 * a * b * self.alpha).sqrt()))
+
+
+@dataclass(frozen=True)
+class RareLoad(Case):
+    """So many normal `loads` add up, each by a factor that changes from design to design."""
+
+    loads: int = 3
+    alpha: float = 1e-5
+
+    def pose(self) -> Problem:
+        laws = {f"s{j + 1}": stats.norm(0, 1) for j in range(self.loads)}
+        # The limit grows with the index, so that every alpha leaves about a third of the box.
+        limit = 0.45 + math.exp(0.2 * stats.norm.isf(self.alpha))
+        return QuantileSet(UNIT_SQUARE, laws, below(limit), self.alpha)
+
+    def function(self, *inputs: Tensor) -> Tensor:
+        x, s = inputs
+        return self._response(x, (self._factors(x) * s).sum(-1))
+
+    def _factors(self, x: Tensor) -> Tensor:
+        phases = x.new_tensor(range(self.loads))
+        mixed = (x[..., :1] - 0.5) * phases.cos() + (x[..., 1:] - 0.5) * (2 * phases).sin()
+        return (1 + 0.6 * mixed) / self.loads**0.5
+
+    @staticmethod
+    def _response(x: Tensor, load: Tensor) -> Tensor:
+        return (_bowl(x) + (0.2 * load).exp())[..., None]
+
+    def _margin(self, x: Tensor) -> Tensor:
+        load = stats.norm.isf(self.alpha) * self._factors(x).norm(dim=-1)
+        return self._violation(self._response(x, load))
+
+
+def _bowl(x: Tensor) -> Tensor:
+    x1, x2 = x.unbind(-1)
+    return 4 * (x1 - 0.55) ** 2 + 3 * (x2 - 0.6) ** 2 + 0.2 * x2 * (6 * x1).sin()
 
 
 class ToleranceBall(Case):

@@ -1,0 +1,167 @@
+"""The posterior of a failure set: a feasible set's, with its sides swapped and another measure.
+
+The margin stays that of the good outputs, since the criteria value both sides alike.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_feasible.numerics.tensors import Stream, no_autograd
+from botorch_feasible.posterior.base import PATHS, FeasiblePosterior
+from botorch_feasible.posterior.integration import IntegrationPoints, integration_points, on_cube
+from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.problems import FailureSet, Problem
+from botorch_feasible.problems.failure import LEAST_PROBABILITY, radius_of
+from botorch_feasible.problems.scores import REACH, ScoreBox
+from botorch_feasible.problems.source import Source
+from botorch_feasible.sampling.subset import subset_simulation
+
+# Sets are sought under a wider law, where they are less rare and each way to fail is more alike.
+# It is as wide as keeps this share of the particles effective, and no wider than the second number.
+_EFFECTIVE, _WIDEST = 0.5, 2.5
+# A way to fail matters if it has this share of the probability. No call goes much further out.
+_MATTERS = 0.02
+# A careful search's first sample, its particles, and its moves per stage.
+_FIRST, _PARTICLES, _MOVES = 4096, 768, 5
+# Results that no criterion chose, for each input and once more.
+_PER_INPUT = 4
+# Paths behind a rough error.
+_ROUGH_PATHS = 128
+
+
+@dataclass(frozen=True)
+class WideChart:
+    """The cube of the probabilities of a law whose scores are stretched."""
+
+    law: Source
+
+    @property
+    def dim(self) -> int:
+        return self.law.unit_dim
+
+    @property
+    def stepped(self) -> bool:
+        return self.law.finite
+
+    @cached_property
+    def stretch(self) -> float:
+        loss = _EFFECTIVE ** (-2 / max(self.dim - 1, 1))  # of one score along the boundary
+        return min(_WIDEST, math.sqrt(loss + math.sqrt(loss * (loss - 1))))
+
+    def from_unit(self, unit: Tensor) -> Tensor:
+        return self.law.from_scores(self.stretch * _scores(unit))
+
+    def density(self, unit: Tensor) -> Tensor:
+        squares = _scores(unit).square().sum(-1)
+        return (self.dim * math.log(self.stretch) - (self.stretch**2 - 1) * squares / 2).exp()
+
+
+def _scores(unit: Tensor) -> Tensor:
+    return torch.special.ndtri(unit.clamp(1e-15, 1 - 1e-15))
+
+
+class FailurePosterior(FeasiblePosterior):
+    """Its designs are values of the uncertain inputs, and its volumes are probabilities."""
+
+    problem: FailureSet
+    space: ScoreBox
+
+    @staticmethod
+    def serves(problem: Problem) -> bool:
+        return isinstance(problem, FailureSet)
+
+    @cached_property
+    def chart(self) -> WideChart:
+        return WideChart(self.problem.source)
+
+    def value(self, designs: Tensor) -> Tensor:
+        return -self.in_blocks(super().value, designs)
+
+    def qualifies(self, designs: Tensor) -> Tensor:
+        return ~self.contains(designs)
+
+    def _ends(self, margin: Margin, width: float) -> Tensor:
+        return -super()._ends(margin, width).flip(-1)
+
+    def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
+        return self.in_blocks(lambda part: self.margin(part).log_probability()[1].exp(), designs)
+
+    def depth(self, designs: Tensor) -> Tensor:
+        return -super().depth(designs)
+
+    def changes(self, margin: Margin, weights: Tensor, count: int, stream: Stream) -> Tensor:
+        """By how much each of `count` paths moves the probability, at these weighted points."""
+        today, along = margin.depth(), margin.depth(margin.draw(count, stream))
+        return ((along < 0).double() - (today < 0).double()) @ weights
+
+    def scouted(self, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Weighted scores of the whole law, dense towards the failures and where they may be."""
+        score = on_cube(self, lambda designs: self.interval(designs)[:, 0])
+        start = stream.sobol(_FIRST, self.chart.dim), 1.0
+        samples = subset_simulation(score, start, _PARTICLES, _MOVES, stream)
+        unit = torch.cat([sample.points for sample in samples])
+        weights = torch.cat([sample.weights for sample in samples]) * self.chart.density(unit)
+        return self.chart.stretch * _scores(unit), weights
+
+    @cached_property
+    def _found(self) -> IntegrationPoints:
+        return integration_points(self, self.stream(0))
+
+    @cached_property
+    @no_autograd
+    def _change(self) -> float:
+        """The mean size of a path's."""
+        found = self._found
+        margin = self.margin(found.designs)
+        return float(
+            self.changes(margin, found.weights, _ROUGH_PATHS, self.stream(0, 2)).abs().mean()
+        )
+
+    @cached_property
+    def points(self) -> IntegrationPoints:
+        found = self._found
+        if found.volume >= LEAST_PROBABILITY:
+            return replace(found, evidence=0.0)
+        sure = self._change < LEAST_PROBABILITY
+        return replace(found, volume=0.0, evidence=math.inf if sure else 0.0)
+
+    @cached_property
+    def rough_error(self) -> float:
+        """Of the probability, in which errors along the boundary partly cancel."""
+        return self._change / self.points.volume if self.points.volume else math.inf
+
+    @cached_property
+    def reach(self) -> float:
+        """The length of the scores within which failures matter."""
+        probability = max(self.points.volume, self._change, LEAST_PROBABILITY)
+        return radius_of(-float(ndtri(_MATTERS * min(probability, 1.0))), self.chart.dim)
+
+    @property
+    def least_spread(self) -> int:  # type: ignore[override]
+        """They need to cover directions only, of which few inputs have few."""
+        return min(FeasiblePosterior.least_spread, _PER_INPUT * (self.problem.dim + 1))
+
+    def design_at(self, unit: Tensor) -> Tensor:
+        scores = (unit - 0.5) * (2 * REACH)
+        free = scores * scores.new_tensor(self.problem.continuous)
+        beyond = (free.square().sum(-1, keepdim=True) / self.reach**2).clamp_min(1)
+        return self.space.at(scores + free * (beyond.rsqrt() - 1))
+
+    def spread(self, size: int, stream: Stream) -> Tensor:
+        return self._shell(0.0, 1.0, size, stream)
+
+    def to_audit(self, inside: bool, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Only where no failure is foreseen: in the bulk of the law, or as far out as matters."""
+        cloud = self._shell(*((0.0, 0.75) if inside else (0.85, 1.0)), size, stream)
+        return cloud, self.qualifies(cloud).double() + 1e-6
+
+    def _shell(self, inner: float, outer: float, size: int, stream: Stream) -> Tensor:
+        """Values whose scores lie between these shares of the reach."""
+        directions = torch.nn.functional.normalize(stream.normal(size, self.chart.dim), dim=-1)
+        lengths = (inner**2 + (outer**2 - inner**2) * stream.uniform(size, 1)).sqrt()
+        return self.chart.law.from_scores(self.reach * lengths * directions)
