@@ -4,6 +4,7 @@ from botorch_feasible.acquisition.base import LookAheadCriterion
 from botorch_feasible.acquisition.bernoulli import qLogBernoulliSUR
 from botorch_feasible.acquisition.constructors import register
 from botorch_feasible.acquisition.meem import qLogMEEM
+from botorch_feasible.acquisition.optimum import qLogBestDesignSUR
 from botorch_feasible.acquisition.pointwise import (
     LogContourImprovement,
     LogExpectedFeasibility,
@@ -32,6 +33,7 @@ __all__ = [
     "LookAheadCriterion",
     "PointwiseCriterion",
     "qLogBernoulliSUR",
+    "qLogBestDesignSUR",
     "qLogBichonSUR",
     "qLogEntropySUR",
     "qLogIMSE",

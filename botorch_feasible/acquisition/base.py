@@ -9,6 +9,7 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.quadrature import log_sum, with_slope
@@ -118,7 +119,8 @@ class Criterion(AcquisitionFunction):
         """A crash is one more output; a criterion that cannot take it gets the nearest face."""
         if margin.mean.shape[-1] == 1 or (self.several_outputs and not margin.region.required):
             return margin
-        scales = self.posterior.faces.scales[: margin.mean.shape[-1]]
+        # An objective may be one more component.
+        scales = pad(self.posterior.faces.scales, (0, 1), value=1.0)[: margin.mean.shape[-1]]
         return NearestFace(margin, scales / scales[0])
 
     def _check_outputs(self) -> None:

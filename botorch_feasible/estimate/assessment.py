@@ -14,7 +14,7 @@ from botorch_feasible.estimate.shunned import Shunned
 from botorch_feasible.models.record import Record
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import IntegrationPoints, SetPosterior
-from botorch_feasible.posterior.base import PATHS
+from botorch_feasible.posterior.base import PATHS, PILOTS
 from botorch_feasible.posterior.integration import (
     allowed_start,
     integration_points,
@@ -25,9 +25,7 @@ from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import FIRST, find, measure
 
 # Nodes are refined until they displace this share of the model's own error, or of the set.
-_NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
-# Designs on the boundary at which the margin is watched meanwhile.
-_PILOTS = 48
+NODE_SHARE, NEGLIGIBLE = 0.1, 1e-4
 # Designs in doubt over which the expected error is summed, and the precision of their weights.
 _DOUBTFUL, _PRECISION = 256, 0.07
 # Weighted designs on which the volume of a thin layer is measured.
@@ -166,12 +164,12 @@ class Assessment(Estimator):
             both_sides = float(rough.box_weights[distance <= layer].sum()) * shift / layer
             return both_sides / 2 / max(rough.volume, both_sides / 2, 1e-300)
 
-        negligible = max(_NEGLIGIBLE, _NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
-        pilots = rough.designs[self.stream(1).permutation(len(rough.designs))[:_PILOTS]]
-        fine, error = self.coarse.refined(pilots, displaced, negligible)
+        negligible = max(NEGLIGIBLE, NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
+        doubtful = rough.designs[self.stream(1).permutation(len(rough.designs))]
+        fine, error = self.coarse.refined(doubtful, displaced, negligible)
         if self.evidence is not None:
             calls = self.evidence.calls
-            error += displaced(fine.extrapolated(pilots, calls.X[calls.answered]))
+            error += displaced(fine.extrapolated(doubtful[:PILOTS], calls.X[calls.answered]))
         return fine, error
 
     @property

@@ -34,9 +34,11 @@ class FailureProbability(NamedTuple):
     upper: Tensor
 
 
-def risk(assessment: Assessment, level: float, designs: Tensor) -> Tensor:
-    """`N x 4`: the fields of a `FailureProbability`."""
-    posterior, caution = assessment.posterior.measuring(), assessment.caution(level)
+def risk(assessment: Assessment, level: float, output: int | None, designs: Tensor) -> Tensor:
+    """`N x 4`: the fields of a `FailureProbability`, of all the limits or of one output's."""
+    whole = assessment.posterior if output is None else assessment.coarse
+    posterior = whole.measuring(output)
+    caution = Assessment(posterior, assessment.evidence).caution(level)
     errors = _errors(posterior, designs)
     # The set's own nodes resolve the designs near its boundary, and those that fail often.
     rough = errors[:, 1] > _RESOLVED * errors[:, 0]

@@ -140,7 +140,7 @@ class Surrogate:
         outputs, unit, region = [], space.to_unit(data.X)[:, space.varying], problem.feasible
         for i, (column, limits) in enumerate(zip(columns, region.limits, strict=True)):
             reading = read(unit, column.Y[:, 0], limits, plateaus)
-            if column.has_known_noise or not (problem.scale_free or reading.two_valued):
+            if column.has_known_noise or (i in problem.averaged and not reading.two_valued):
                 outputs.append(Output(column, both))
                 continue
             finite = tuple(filter(math.isfinite, limits)) if self.warp else ()

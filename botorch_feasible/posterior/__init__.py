@@ -6,6 +6,7 @@ from botorch_feasible.posterior.integration import IntegrationPoints
 from botorch_feasible.posterior.intersection import IntersectionPosterior
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.posterior.mean import MeanPosterior
+from botorch_feasible.posterior.optimum import OptimumPosterior
 from botorch_feasible.posterior.quantile import QuantilePosterior
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "IntersectionPosterior",
     "Margin",
     "MeanPosterior",
+    "OptimumPosterior",
     "QuantilePosterior",
     "SetPosterior",
 ]

@@ -39,8 +39,10 @@ if TYPE_CHECKING:
 _LEAST_BLOCK = 512
 # Designs that are drawn jointly, at a cost of their cube; and that number times the outputs.
 _JOINT_DESIGNS, _JOINT_COMPONENTS = 1024, 4096
-# Designs at which nodes are aimed, and the particles that find them.
-_PILOTS, _ROUGH_PARTICLES = 32, 64
+#: Designs at which nodes are aimed, or at which the margin is watched while they are refined.
+PILOTS = 48
+# The particles that find the former.
+_ROUGH_PARTICLES = 64
 # Sample paths per design, where a probability needs them: it is then good to about 0.01.
 PATHS = 1024
 
@@ -60,6 +62,8 @@ class SetPosterior(ABC):
     by_paths = False
     #: The results that no criterion chose, which a claim needs at least.
     least_spread = 20
+    #: Whether its nodes serve only designs like those at which they were aimed.
+    aims = False
     _kinds: ClassVar[list[type["SetPosterior"]]] = []
 
     def __init_subclass__(cls) -> None:
@@ -93,6 +97,14 @@ class SetPosterior(ABC):
         model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
     ) -> "SetPosterior":
         """Given any supported model. The seed is that of its Monte Carlo figures."""
+        return SetPosterior.unaimed(model, problem, seed, crashes).aimed_at_doubt()
+
+    @staticmethod
+    @no_autograd
+    def unaimed(
+        model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
+    ) -> "SetPosterior":
+        """The same, for a caller that knows at which designs to aim the nodes."""
         kinds = [
             k for k in SetPosterior._kinds if isinstance(problem, Problem) and k.serves(problem)
         ]
@@ -101,10 +113,7 @@ class SetPosterior(ABC):
                 "problem must be a FeasibleSet, QuantileSet, MeanSet or FailureSet, "
                 f"got {problem!r}."
             )
-        return kinds[0](read_for(model, problem), problem, seed, crashes).aimed_at_doubt()
-
-    #: Whether its nodes serve only designs like those at which they were aimed.
-    aims = False
+        return kinds[0](read_for(model, problem), problem, seed, crashes)
 
     def aimed(self, pilots: Tensor) -> Self:
         """On nodes that serve these designs."""
@@ -115,9 +124,9 @@ class SetPosterior(ABC):
         if not self.aims:
             return self
         stream = self.stream(0, 3)
-        rough = self.aimed(self.spread(_PILOTS, stream))
+        rough = self.aimed(self.spread(PILOTS, stream))
         doubtful = integration_points(rough, stream, _ROUGH_PARTICLES).designs
-        return rough.aimed(doubtful[stream.permutation(len(doubtful))[:_PILOTS]])
+        return rough.aimed(doubtful[stream.permutation(len(doubtful))[:PILOTS]])
 
     def about(self, problem: Problem) -> "SetPosterior":
         """What the same model says of another set of the same inputs and outputs."""
@@ -131,6 +140,11 @@ class SetPosterior(ABC):
 
     def stream(self, *key: int) -> Stream:
         return Stream(self.device, self.seed, *key)
+
+    @property
+    def watched(self) -> list[int]:
+        """The outputs whose predictions must bear a claim out."""
+        return self.outputs
 
     @property
     def chart(self) -> Chart:
@@ -235,12 +249,12 @@ class SetPosterior(ABC):
         return self.nodes.values[:0]
 
     def refined(
-        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+        self, doubtful: Tensor, displaced: Callable[[float], float], negligible: float
     ) -> tuple["SetPosterior", float]:
         """On nodes fine enough for an answer, and the share of the set that they may misplace.
 
         Args:
-            pilots: designs on the boundary.
+            doubtful: designs on the boundary, in no order. The first are the `PILOTS`.
             displaced: the share of the set that a shift of the margin displaces.
             negligible: the share at which to stop.
         """
@@ -250,8 +264,8 @@ class SetPosterior(ABC):
         """By how much the margin at `pilots` may be off, for nodes beyond the `seen` inputs."""
         return 0.0
 
-    def measuring(self) -> "QuantilePosterior":
-        """On the nodes that best measure how often a design violates the limits."""
+    def measuring(self, output: int | None = None) -> "QuantilePosterior":
+        """On the nodes that best measure how often a design violates the limits, or an output's."""
         raise TypeError(
             f"failure_probability needs a QuantileSet, not a {type(self.problem).__name__}. "
             "`probability` gives the chance that a design is in the set."

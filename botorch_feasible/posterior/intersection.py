@@ -19,8 +19,8 @@ from botorch_feasible.posterior.quantile import QuantilePosterior
 from botorch_feasible.problems import Problem, below
 from botorch_feasible.problems.immutable import bare_copy
 
-# A part is refined at the pilots on its own boundary, if it has so many.
-_LEAST_PILOTS = 4
+# A part is refined at the designs on its own boundary, if it has so many.
+_LEAST_PILOTS = 16
 
 
 class IntersectionPosterior(SetPosterior):
@@ -62,11 +62,7 @@ class IntersectionPosterior(SetPosterior):
 
     def margin(self, designs: Tensor) -> Margin:
         margins = [part.margin(designs) for part in self.parts]
-        sums = [own for margin in margins for own in margin.parts]
-        mixing = torch.block_diag(*(torch.cat(margin.readouts, dim=-1) for margin in margins))
-        mean = torch.cat([margin.mean for margin in margins], dim=-1)
-        region = below([0.0] * len(margins))
-        return Margin(sums, mixing if mixing.shape[1] > len(mixing) else None, region, mean)
+        return Margin.side_by_side(margins, below([0.0] * len(margins)))
 
     def deciding_outputs(self, designs: Tensor) -> Tensor:
         each = torch.stack([part.deciding_outputs(designs) for part in self.parts], dim=1)
@@ -111,15 +107,15 @@ class IntersectionPosterior(SetPosterior):
         return self._with([part.widened(factors[own]) for part, own in pairs])
 
     def refined(
-        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+        self, doubtful: Tensor, displaced: Callable[[float], float], negligible: float
     ) -> tuple[Self, float]:
-        binding = self._each(lambda part: part.value(pilots)).argmax(0)
+        binding = self._each(lambda part: part.value(doubtful)).argmax(0)
 
         def refine(i: int, part: QuantilePosterior) -> tuple[QuantilePosterior, float]:
-            own = pilots[binding == i]
-            share = max(len(own), 1) / len(pilots)
+            own = doubtful[binding == i]
+            share = max(len(own), 1) / len(doubtful)
             return part.refined(
-                own if len(own) >= _LEAST_PILOTS else pilots,
+                own if len(own) >= _LEAST_PILOTS else doubtful,
                 lambda shift: share * displaced(shift / float(part.scale)),
                 share * negligible,
             )
@@ -127,9 +123,7 @@ class IntersectionPosterior(SetPosterior):
         parts, errors = zip(*(refine(*pair) for pair in enumerate(self.parts)), strict=True)
         return self._with(list(parts)), sum(errors)
 
-    def measuring(self) -> QuantilePosterior:
-        """Of any limit, on nodes that are placed for the least alpha."""
-        own = self._strictest.measuring()
-        joint = self.problem.with_alpha(own.alpha)
-        nodes = joint.uncertainty.nodes(len(own.nodes), self.device)
-        return QuantilePosterior(self.whole_kriging, joint, self.seed, self.crashes).on(nodes)
+    def measuring(self, output: int | None = None) -> QuantilePosterior:
+        own = self._strictest if output is None else self.parts[self.outputs.index(output)]
+        problem = self.problem.with_alpha(own.alpha) if output is None else own.problem
+        return own.over_the_law(problem)

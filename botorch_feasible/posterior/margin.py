@@ -161,6 +161,15 @@ class Margin:
             errors.append((stream.normal(count, len(root)) @ root.T).view(count, len(self), -1))
         return mix(torch.cat(errors, dim=-1), self._mixing) * self._variance.rsqrt()
 
+    @staticmethod
+    def side_by_side(margins: Sequence["Margin"], region: Region) -> "Margin":
+        """The components of several at the same designs, taken to be independent of one another."""
+        mixing = None
+        if any(margin._mixing is not None for margin in margins):
+            mixing = torch.block_diag(*(torch.cat(own.readouts, dim=-1) for own in margins))
+        parts = [part for margin in margins for part in margin.parts]
+        return Margin(parts, mixing, region, torch.cat([own.mean for own in margins], dim=-1))
+
     def __len__(self) -> int:
         return len(self.mean)
 

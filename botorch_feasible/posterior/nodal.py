@@ -10,7 +10,7 @@ from typing import Self
 from torch import Tensor
 
 from botorch_feasible.inference.kriging import Kriging
-from botorch_feasible.posterior.base import SetPosterior
+from botorch_feasible.posterior.base import PILOTS, SetPosterior
 from botorch_feasible.posterior.grid import Grid, is_separable
 from botorch_feasible.problems import Nodes, Problem
 from botorch_feasible.problems.immutable import bare_copy
@@ -60,10 +60,11 @@ class NodalPosterior(SetPosterior):
         return super().widened(factors).on(self.nodes)
 
     def refined(
-        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+        self, doubtful: Tensor, displaced: Callable[[float], float], negligible: float
     ) -> tuple[Self, float]:
         listed, (least, most) = self.uncertainty.listed, _REFINED[self.separable]
         most = min(most, _LARGEST_TABLE // (self.kriging.count * len(self.kriging.processes)))
+        pilots = doubtful[:PILOTS]
         fine, before, error = self, self.value(pilots), 0.0
         while not fine.nodes.exact:
             size = 4 * len(fine.nodes) if listed is None else len(listed)

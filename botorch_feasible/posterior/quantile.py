@@ -14,7 +14,7 @@ from torch import Tensor
 from botorch_feasible.numerics.normal import cdf
 from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.aiming import Aim, drawn_nodes, mixture_about
-from botorch_feasible.posterior.base import PATHS
+from botorch_feasible.posterior.base import PATHS, PILOTS
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import NOT_POSITIVE, Margin
 from botorch_feasible.posterior.nodal import shift
@@ -34,14 +34,14 @@ _WINDOW, _LINE_WINDOW = 7, 2
 _PROBES = 16
 # A rival takes over when it is less than this share of the pivot's standard scores from a limit.
 _RIVALRY = 0.7
-# The nodes that an answer works on, and those that measure a worst case's law: by `separable`.
+# The nodes that an answer works on, and those that measure the whole law: by `separable`.
 _WORKING, _OF_THE_LAW = {True: 2048, False: 384}, {True: 16384, False: 2048}
-# The latter are placed for this probability.
-_RARE_IN_WORST_CASE = 1e-3
+# The latter are placed for alpha, or for this probability if that is more.
+_RARE_BUT_SEEN = 1e-3
 # Under this alpha, nodes are aimed.
-AIMED = 5e-3
-# Further designs in doubt at which those of an answer are.
-_FINE_PILOTS = 80
+_AIMED = 5e-3
+# The designs at which those of an answer are.
+_FINE_PILOTS = 128
 # So many times the working nodes get a close call before a much larger pool does.
 _MIDDLE = 10
 # The designs that are drawn jointly, and the paths of each that size its falls.
@@ -67,7 +67,7 @@ class QuantilePosterior(RankedPosterior):
     def aims(self) -> bool:  # type: ignore[override]
         # On a line, the nodes are cells whose probabilities are exact.
         law = self.uncertainty
-        return 0 < self.alpha < AIMED and law.unit_dim > 1 and not law.finite
+        return 0 < self.alpha < _AIMED and law.unit_dim > 1 and not law.finite
 
     def aimed(self, pilots: Tensor) -> Self:
         if not self.aims:
@@ -175,18 +175,28 @@ class QuantilePosterior(RankedPosterior):
         # The linearised margin misses changes of rank and of active face.
         return Paths(self, paths).probability(designs)
 
-    def measuring(self) -> "QuantilePosterior":
-        if self.alpha > 0:
+    def measuring(self, output: int | None = None) -> "QuantilePosterior":
+        problem = self.problem.only(output)
+        if self.alpha > 0 and problem is self.problem:
             return self.finest
+        return self.over_the_law(problem)
+
+    def over_the_law(self, problem: Problem) -> "QuantilePosterior":
+        """Of a set with other limits, on nodes that suit no design in particular."""
         # The nodes of a worst case crowd into the corners, so they measure no probability.
-        problem, listed = self.problem.with_alpha(_RARE_IN_WORST_CASE), self.uncertainty.listed
-        rare = QuantilePosterior(self.whole_kriging, problem, self.seed, self.crashes)
-        size = _OF_THE_LAW[self.separable] if listed is None else len(listed)
-        return rare.on(rare.uncertainty.nodes(size, self.device))
+        problem, listed = (
+            problem.with_alpha(max(self.alpha, _RARE_BUT_SEEN)),
+            self.uncertainty.listed,
+        )
+        other = QuantilePosterior(self.whole_kriging, problem, self.seed, self.crashes)
+        return other.on(
+            other.nodes_of(_OF_THE_LAW[self.separable] if listed is None else len(listed))
+        )
 
     def refined(
-        self, pilots: Tensor, displaced: Callable[[float], float], negligible: float
+        self, doubtful: Tensor, displaced: Callable[[float], float], negligible: float
     ) -> tuple[Self, float]:
+        pilots = doubtful[:PILOTS]
         if self.alpha == 0 and self.uncertainty.listed is None:
             half = climbed(
                 self.on(self.uncertainty.nodes(4 * len(self.nodes), self.device)), pilots[::2]
@@ -194,13 +204,13 @@ class QuantilePosterior(RankedPosterior):
             whole = climbed(half, pilots)
             # What the other half of the pilots gains is about what any other design still would.
             return whole, displaced(2 * shift(half.value(pilots), whole.value(pilots)))
-        aimed = self.aimed(torch.cat([pilots, self.points.designs[:_FINE_PILOTS]]))
+        aimed = self.aimed(doubtful[:_FINE_PILOTS])
         pool, error = RankedPosterior.refined(aimed, pilots, displaced, negligible)
         fine, quantiles = pool, pool.value(pilots)
         for size in (_MIDDLE * _WORKING[self.separable], _WORKING[self.separable]):
             if pool is not self and len(pool.nodes) > 2 * size:
                 fine = focused(pool, pilots, quantiles, size, fine)
-                fine._probes = self.points.designs[:: len(self.points.designs) // len(pilots)]
+                fine._probes = doubtful[-PILOTS:]
         return fine, error
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -47,8 +47,8 @@ class Problem(Immutable):
     feasible: Region
     constraint: Constraint | None
     uncertainty: Uncertainty | None = None
-    #: Whether a monotone map of an output, and of its limits, leaves the set as it is.
-    scale_free = True
+    #: The outputs whose mean counts. Any other may be mapped monotonely, with its limits.
+    averaged: Collection[int] = ()
     #: If each output has an alpha of its own: their sets, of which this is the intersection.
     parts: tuple["QuantileSet", ...] = ()
 
@@ -313,6 +313,23 @@ class Problem(Immutable):
         other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty, "parts": ()})
         return other
 
+    def on_average(self) -> "Problem":
+        """The mean set of the same inputs and limits; without uncertain inputs, this one."""
+        if self.uncertainty is None:
+            return self
+        other, uncertainty = (
+            MeanSet.__new__(MeanSet),
+            Uncertainty(self.uncertainty.sources, self.space, None),
+        )
+        other._set(**vars(self) | {"uncertainty": uncertainty, "parts": ()})
+        return other
+
+    def averaging(self, output: int) -> Self:
+        """The same, for a fit that must keep one more output in its own units."""
+        other = copy.copy(self)
+        other._set(averaged={*self.averaged, output})
+        return other
+
     def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
         uncertainty = Uncertainty(uncertain, self.space, alpha)
         space, toleranced = uncertainty.input_space(), uncertainty.toleranced
@@ -408,11 +425,11 @@ class MeanSet(Problem):
     """
 
     uncertainty: Uncertainty
-    scale_free = False
 
     def __init__(self, bounds: Any, uncertain: Any, feasible: Any, **options: Any) -> None:
         super().__init__(bounds, feasible, **options)
         self._add_uncertainty(uncertain, None)
+        self._set(averaged=range(self.n_outputs))
 
     @property
     def specification(self) -> str:

@@ -24,6 +24,11 @@ def enough_results(problem: Problem, n_initial: int) -> int:
 class Strategy(ABC):
     """From a model to the next points. It holds settings only, so one can serve many studies."""
 
+    @property
+    def serves_objectives(self) -> bool:
+        """Whether it can take `step.posterior` of a study that minimises or maximises."""
+        return True
+
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Raises if the strategy cannot serve this problem, before any call is spent."""
 

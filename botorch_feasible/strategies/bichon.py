@@ -21,6 +21,7 @@ from botorch_feasible.strategies.step import Step
 @dataclass(frozen=True)
 class _Bichon(Strategy):
     kappa: float = 1.0
+    serves_objectives = False
 
     def __post_init__(self) -> None:
         vars(self).update(kappa=as_scale(self.kappa, "kappa"))

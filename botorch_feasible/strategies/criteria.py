@@ -57,6 +57,10 @@ class CriterionStrategy(Strategy):
         settings = "".join(f", {key}={value!r}" for key, value in (options | self.options).items())
         return f"{type(self).__name__}({self.criterion.__name__}{settings})"
 
+    @property
+    def serves_objectives(self) -> bool:
+        return not self.joint and "output" not in self.options
+
     def check(self, problem: Problem) -> None:
         if self == LookAhead():
             return

@@ -50,6 +50,7 @@ class MultilevelMEEM(Strategy):
     """
 
     beta: float = 0.9
+    serves_objectives = False
 
     def __post_init__(self) -> None:
         vars(self).update(beta=as_number(self.beta, "beta"))

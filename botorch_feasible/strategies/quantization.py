@@ -83,6 +83,7 @@ class Quantization(Strategy):
 
     tolerance: float = 0.01
     patience: int = 3
+    serves_objectives = False
 
     def __post_init__(self) -> None:
         as_level(self.tolerance, "tolerance")

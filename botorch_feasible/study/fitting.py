@@ -1,7 +1,7 @@
 """From a study's calls to a calibrated model, and its posterior of the set."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 from botorch.models.model import Model
@@ -14,10 +14,11 @@ from botorch_feasible.models.crashes import fit_crashes
 from botorch_feasible.models.custom import Fit, fit_with
 from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream
-from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import read_for
 from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import FeasibleSet, Observations, Problem
+from botorch_feasible.problems.objective import Objective
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
 from botorch_feasible.study.state import State
@@ -25,6 +26,8 @@ from botorch_feasible.study.stopping import recent_errors
 
 # The newest predictions, which tell of the model as it now is.
 _RECORD = 32
+# The share of an objective's results, the best, by whose edge its scale is chosen.
+_GOOD = 0.25
 
 
 class Fitted(NamedTuple):
@@ -52,6 +55,7 @@ class Fitting:
     surrogate: Surrogate | Fit
     n_initial: int
     plateaus: tuple[float, ...]
+    objective: Objective | None
 
     def __call__(self, calls: Observations, state: State, seed: int) -> Fitted:
         limited, start = self.problem.feasible.limited, state.start
@@ -75,12 +79,16 @@ class Fitting:
         starts = model.starts if isinstance(model, ProcessModel) else start.fits
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
-        posterior = SetPosterior.of(calibrated, problem, seed, crashes.kriging if crashes else None)
+        posterior = SetPosterior.unaimed(calibrated, problem, seed, crashes and crashes.kriging)
         errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
         finite = problem.finite and isinstance(problem, FeasibleSet)
         if finite and calls.clean(problem.feasible, raw.noisy):
             posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
             errors = [] if posterior.complete else errors
+        if self.objective is None:
+            posterior = posterior.aimed_at_doubt()
+        else:
+            posterior = OptimumPosterior(posterior, self.objective, data.X[:, : problem.dim])
         scores = data.prediction_errors[-_RECORD:] * factors.rsqrt()
         evidence = Evidence(calls, suspects, scores, errors)
         starts = crashes.starts if crashes else starts
@@ -100,7 +108,23 @@ class Fitting:
 
         def fit(rows: Observations, starts: Starts) -> ProcessModel:
             results = rows.results(bool(region.random))
-            return surrogate.fit_to(results, problem, starts, self.plateaus, calls.reproduced)
+            return surrogate.fit_to(
+                results, self._as_fitted(results), starts, self.plateaus, calls.reproduced
+            )
 
         model, suspects = fit_without_suspects(fit, calls, region.limited, starts)
         return problem, data[~data.has_number(suspects)], model, suspects
+
+    def _as_fitted(self, results: Observations) -> Problem:
+        """A simulated objective keeps its units for a mean, or is learnt best near its best."""
+        problem, region = self.problem, self.problem.feasible
+        if self.objective is None or (output := self.objective.output) is None:
+            return problem
+        if problem.uncertainty is not None:
+            return problem.averaging(output)
+        costs = self.objective.sign * results.Y[:, output]
+        if output in region.limited or costs.isnan().all():
+            return problem
+        bar, limits = self.objective.sign * float(costs.nanquantile(_GOOD)), list(region.limits)
+        limits[output] = (-math.inf, bar) if self.objective.sign > 0 else (bar, math.inf)
+        return problem.with_feasible(replace(region, limits=tuple(limits)))

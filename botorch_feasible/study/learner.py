@@ -27,6 +27,7 @@ from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, 
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.problems.objective import Objective
 from botorch_feasible.strategies import LookAhead, SpaceFilling, Step, Strategy
 from botorch_feasible.study.audit import audit_inputs
 from botorch_feasible.study.exhaustion import is_spent, last_word, runs_out, without_repeats
@@ -63,8 +64,9 @@ class Learner:
         device: torch.device | str | None,
         codes: tuple[float, ...],
         plateaus: tuple[float, ...],
+        objective: Objective | None = None,
     ) -> None:
-        self._codes = codes
+        self._codes, self.objective = codes, objective
         self.problem, self.device = problem, as_device(device)
         self.strategy = LookAhead() if strategy is None else strategy
         self.surrogate = Surrogate() if surrogate is None else surrogate
@@ -73,10 +75,17 @@ class Learner:
         if not isinstance(self.surrogate, Surrogate):
             check_fit(self.surrogate)
         self.strategy.check(problem)
+        if objective is not None and not self.strategy.serves_objectives:
+            raise ValueError(
+                f"{self.strategy!r} learns a whole set, and cannot minimize or maximize. "
+                "The default strategy can."
+            )
         size = self.strategy.initial_size(problem) if n_initial is None else n_initial
         most = math.inf if problem.uncertainty or problem.feasible.random else problem.space.size
         self.n_initial = int(min(as_count(size, "n_initial"), most))
-        self._fitting = Fitting(problem, self.strategy, self.surrogate, self.n_initial, plateaus)
+        self._fitting = Fitting(
+            problem, self.strategy, self.surrogate, self.n_initial, plateaus, objective
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cached": None}
@@ -87,6 +96,8 @@ class Learner:
         problem, space = self.problem, self.problem.space
         probe = problem.allowed(space.from_unit(Stream(CPU, 0).sobol(256, problem.dim)))
         of_set = [problem, self.strategy, self.surrogate, space.logged, probe.tolist()]
+        if self.objective is not None:
+            of_set.append(self.objective.probed(problem).tolist())
         if problem.design_columns == 0:
             of_set += [problem.spread(Stream(CPU, 0).sobol(16, problem.unit_dim)).float().tolist()]
         if problem.uncertainty is not None:

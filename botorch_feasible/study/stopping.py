@@ -63,7 +63,7 @@ class Standing:
         posterior: SetPosterior,
         tolerance: float,
     ) -> None:
-        self._now, self._calls, self._outputs = checks[-1], calls, posterior.outputs
+        self._now, self._calls, self._outputs = checks[-1], calls, posterior.watched
         self._tolerance, self.claim = tolerance, None
         start, span = len(calls), _CONFIRMING
         if tolerance > 0 and self._now.evidence > SURELY_EMPTY:

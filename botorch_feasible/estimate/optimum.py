@@ -1,0 +1,130 @@
+"""The best design that qualifies, and how much might still be gained."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.estimate.assessment import NEGLIGIBLE, NODE_SHARE, Assessment, Evidence
+from botorch_feasible.estimate.band import lone_width
+from botorch_feasible.numerics.tensors import no_autograd
+from botorch_feasible.posterior import OptimumPosterior, SetPosterior
+from botorch_feasible.posterior.base import PILOTS
+from botorch_feasible.posterior.integration import DOUBT
+from botorch_feasible.sampling import WeightedSample
+
+#: At which a study's stop and its summary take the best design.
+LEVEL = 0.95
+# The search finds wherever the model is too hopeful, so its promise may fail at so many places.
+_PLACES = 4
+# The designs of the rough search from which the careful one starts, and that one's effort.
+_STARTERS, _EFFORT = 192, 1.5
+# Designs at which the level itself is checked, from the cheapest on.
+_CHECKED = 24
+# Standard errors of the nodes that are kept clear, and the least, in spreads of the outputs.
+_NODE_ERRORS, _HAIR = 2.0, 1e-9
+
+
+class Best(NamedTuple):
+    """A design, its objective, and by how much a design that might qualify is better.
+
+    Attributes:
+        doubt: the objective's standard deviation, if it is simulated.
+        gain, share: in the objective's units, and as the stop rule takes it.
+    """
+
+    design: Tensor
+    objective: float
+    doubt: float
+    gain: float
+    share: float
+
+
+class Optimum(Assessment, of=OptimumPosterior):
+    """Its error is the best design's. What is known of the rest of the set is in `whole`."""
+
+    coarse: OptimumPosterior
+
+    def __init__(self, coarse: OptimumPosterior, evidence: Evidence | None = None) -> None:
+        super().__init__(coarse, evidence)
+        self._found: dict[float, Best | None] = {}
+
+    @cached_property
+    @no_autograd
+    def whole(self) -> Assessment:
+        evidence = self.evidence and self.evidence._replace(errors=())
+        return Assessment(self.coarse.whole.aimed_at_doubt(), evidence)
+
+    @cached_property
+    def sample(self) -> WeightedSample:
+        return self.whole.sample
+
+    @property
+    def expected_error(self) -> float:
+        return math.inf if (best := self.best(LEVEL)) is None else best.share
+
+    @property
+    def deviation(self) -> float:
+        if self.sample.volume == 0:
+            return self.whole.deviation
+        return self.expected_error * self.sample.volume
+
+    @cached_property
+    @no_autograd
+    def _refined(self) -> tuple[SetPosterior, float]:
+        """Here the error is a shift of `value`."""
+        whole, designs = self.coarse.whole, self.coarse.points.designs
+        if whole.nodes.exact:
+            return whole, 0.0
+        near = self.coarse.tried.cheapest(sure=True).designs[:PILOTS]
+        doubtful = torch.cat([near, designs])
+        doubtful = doubtful[self.stream(1).permutation(len(doubtful))]
+        scale = float(whole.scale)
+        width = float(whole.quick_interval(doubtful).diff(dim=-1).median()) / scale
+        fine, error = whole.refined(
+            doubtful, lambda shift: shift / scale, max(NEGLIGIBLE, NODE_SHARE * width / (2 * DOUBT))
+        )
+        if self.evidence is not None:
+            calls = self.evidence.calls
+            error += fine.extrapolated(doubtful[:PILOTS], calls.X[calls.answered]) / scale
+        return fine, error * scale
+
+    @no_autograd
+    def best(self, level: float) -> Best | None:
+        """None if no design is known to qualify with this probability."""
+        if level not in self._found:
+            self._found[level] = self._search(level)
+        return self._found[level]
+
+    def _search(self, level: float) -> Best | None:
+        coarse, rough = self.coarse, self.coarse.tried
+        if len(rough.cheapest(sure=False).designs) == 0:
+            return None
+        cautious = self.posterior.widened(self.caution(level, _PLACES))
+        slack = _NODE_ERRORS * self.node_error + _HAIR * float(coarse.scale)
+
+        def ends(designs: Tensor) -> Tensor:
+            high = cautious.upper_bound(designs, lone_width(level)) + slack
+            high = high.where(self.shunned.clear(designs), torch.inf)
+            return torch.stack([self.posterior.quick_interval(designs)[:, 0], high], dim=-1)
+
+        starters = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]
+        if coarse.space.enumerable:
+            starters = [rough.designs]
+        first = coarse.judged(torch.cat([*starters, rough.designs[:_STARTERS]]), ends)
+        tried = coarse.searched(first, ends, self.stream(11), _EFFORT)
+        sure = tried.cheapest(sure=True).spaced(_CHECKED)
+        if len(sure.designs) == 0:
+            return None
+        # Several limits, or several nodes, can together leave a design short of its level.
+        likely = sure.take(
+            (cautious.probability(sure.designs) >= level) & self.posterior.contains(sure.designs)
+        )
+        if len(likely.designs) == 0:
+            return None
+        mean, high = coarse.costs.stated(
+            torch.stack([likely.costs[0], likely.bounds()[0, 1]])
+        ).tolist()
+        return Best(likely.designs[0], mean, abs(high - mean), *coarse.gain(likely, tried))
