@@ -25,7 +25,7 @@ from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import FIRST, find, measure
 
 # Nodes are refined until they displace this share of the model's own error, or of the set.
-NODE_SHARE, NEGLIGIBLE = 0.1, 1e-4
+_NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
 # Designs in doubt over which the expected error is summed, and the precision of their weights.
 _DOUBTFUL, _PRECISION = 256, 0.07
 # Weighted designs on which the volume of a thin layer is measured.
@@ -164,7 +164,7 @@ class Assessment(Estimator):
             both_sides = float(rough.box_weights[distance <= layer].sum()) * shift / layer
             return both_sides / 2 / max(rough.volume, both_sides / 2, 1e-300)
 
-        negligible = max(NEGLIGIBLE, NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
+        negligible = max(_NEGLIGIBLE, _NODE_SHARE * self.coarse.rough_error if rough.volume else 0)
         doubtful = rough.designs[self.stream(1).permutation(len(rough.designs))]
         fine, error = self.coarse.refined(doubtful, displaced, negligible)
         if self.evidence is not None:

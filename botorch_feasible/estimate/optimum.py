@@ -7,12 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_feasible.estimate.assessment import NEGLIGIBLE, NODE_SHARE, Assessment, Evidence
+from botorch_feasible.estimate.assessment import Assessment, Evidence
 from botorch_feasible.estimate.band import lone_width
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
-from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.sampling import WeightedSample
 
 #: At which a study's stop and its summary take the best design.
@@ -23,8 +22,8 @@ _PLACES = 4
 _STARTERS, _EFFORT = 192, 1.5
 # Designs at which the level itself is checked, from the cheapest on.
 _CHECKED = 24
-# Standard errors of the nodes that are kept clear, and the least, in spreads of the outputs.
-_NODE_ERRORS, _HAIR = 2.0, 1e-9
+# Spreads of the outputs that are kept clear of any limit, lest rounding take the design across.
+_HAIR = 1e-9
 
 
 class Best(NamedTuple):
@@ -74,22 +73,12 @@ class Optimum(Assessment, of=OptimumPosterior):
     @cached_property
     @no_autograd
     def _refined(self) -> tuple[SetPosterior, float]:
-        """Here the error is a shift of `value`."""
-        whole, designs = self.coarse.whole, self.coarse.points.designs
-        if whole.nodes.exact:
-            return whole, 0.0
-        near = self.coarse.tried.cheapest(sure=True).designs[:PILOTS]
-        doubtful = torch.cat([near, designs])
-        doubtful = doubtful[self.stream(1).permutation(len(doubtful))]
-        scale = float(whole.scale)
-        width = float(whole.quick_interval(doubtful).diff(dim=-1).median()) / scale
-        fine, error = whole.refined(
-            doubtful, lambda shift: shift / scale, max(NEGLIGIBLE, NODE_SHARE * width / (2 * DOUBT))
-        )
-        if self.evidence is not None:
-            calls = self.evidence.calls
-            error += fine.extrapolated(doubtful[:PILOTS], calls.X[calls.answered]) / scale
-        return fine, error * scale
+        near = self.coarse.tried.cheapest(sure=True).spaced(PILOTS).designs
+        designs = torch.cat([near, self.coarse.points.designs[: 2 * PILOTS]])
+        calls = self.evidence and self.evidence.calls
+        seen = designs[:0] if calls is None else calls.X[calls.answered]
+        shuffled = designs[self.stream(1).permutation(len(designs))]
+        return self.coarse.whole.refined_near(shuffled, seen), 0.0
 
     @no_autograd
     def best(self, level: float) -> Best | None:
@@ -103,7 +92,7 @@ class Optimum(Assessment, of=OptimumPosterior):
         if len(rough.cheapest(sure=False).designs) == 0:
             return None
         cautious = self.posterior.widened(self.caution(level, _PLACES))
-        slack = _NODE_ERRORS * self.node_error + _HAIR * float(coarse.scale)
+        slack = _HAIR * float(coarse.scale)
 
         def ends(designs: Tensor) -> Tensor:
             high = cautious.upper_bound(designs, lone_width(level)) + slack

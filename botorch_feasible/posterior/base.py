@@ -28,7 +28,7 @@ from botorch_feasible.posterior.integration import (
     integration_points,
 )
 from botorch_feasible.posterior.margin import Margin
-from botorch_feasible.problems import FeasibleSet, Nodes, Problem, Region
+from botorch_feasible.problems import FeasibleSet, Nodes, Observations, Problem, Region
 from botorch_feasible.problems.immutable import bare_copy
 from botorch_feasible.sampling.walk import residual_resample
 
@@ -64,6 +64,8 @@ class SetPosterior(ABC):
     least_spread = 20
     #: Whether its nodes serve only designs like those at which they were aimed.
     aims = False
+    #: What `upper_bound` adds for the error of the nodes.
+    slack = 0.0
     _kinds: ClassVar[list[type["SetPosterior"]]] = []
 
     def __init_subclass__(cls) -> None:
@@ -141,10 +143,9 @@ class SetPosterior(ABC):
     def stream(self, *key: int) -> Stream:
         return Stream(self.device, self.seed, *key)
 
-    @property
-    def watched(self) -> list[int]:
-        """The outputs whose predictions must bear a claim out."""
-        return self.outputs
+    def misses(self, calls: Observations) -> Tensor:
+        """`n x k`: how far predictions were off that must bear a claim out, in their deviations."""
+        return calls.scores[:, self.outputs].abs()
 
     @property
     def chart(self) -> Chart:
@@ -260,6 +261,14 @@ class SetPosterior(ABC):
         """
         return self, 0.0
 
+    def refined_near(self, designs: Tensor, seen: Tensor) -> "SetPosterior":
+        """For a promise about designs like these: `upper_bound` keeps clear of the nodes' error.
+
+        Args:
+            seen: the inputs of the calls.
+        """
+        return self
+
     def extrapolated(self, pilots: Tensor, seen: Tensor) -> float:
         """By how much the margin at `pilots` may be off, for nodes beyond the `seen` inputs."""
         return 0.0
@@ -283,7 +292,10 @@ class SetPosterior(ABC):
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         """Of `value`: at most 0 where the depth is at least `width`, and smoother than that."""
-        return self.in_blocks(lambda part: self._ends(self.margin(part), width)[:, 1], designs)
+        return (
+            self.in_blocks(lambda part: self._ends(self.margin(part), width)[:, 1], designs)
+            + self.slack
+        )
 
     @property
     def capacity(self) -> int:

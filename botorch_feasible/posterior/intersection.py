@@ -123,6 +123,9 @@ class IntersectionPosterior(SetPosterior):
         parts, errors = zip(*(refine(*pair) for pair in enumerate(self.parts)), strict=True)
         return self._with(list(parts)), sum(errors)
 
+    def refined_near(self, designs: Tensor, seen: Tensor) -> Self:
+        return self._with([part.refined_near(designs, seen) for part in self.parts])
+
     def measuring(self, output: int | None = None) -> QuantilePosterior:
         own = self._strictest if output is None else self.parts[self.outputs.index(output)]
         problem = self.problem.with_alpha(own.alpha) if output is None else own.problem

@@ -4,6 +4,7 @@ A few hundred nodes serve to choose points, but a small set moves with them. For
 number is raised fourfold until the margin stops moving at designs on the boundary.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Self
 
@@ -24,6 +25,10 @@ _WHOLE_LIST = 1024
 _REFINED = {True: (4096, 2**18), False: (512, 2**14)}
 # Their table of correlations with the observations stays under this many elements.
 _LARGEST_TABLE = 2**25
+# For one design: a shift that is this share of the model's doubt is negligible.
+_NEGLIGIBLE = 0.025
+#: So many times the nodes' mean error are kept clear.
+NODE_ERRORS = 2.5
 
 
 class NodalPosterior(SetPosterior):
@@ -76,6 +81,15 @@ class NodalPosterior(SetPosterior):
             if error == 0 or (error <= negligible and size >= least) or 4 * size > most:
                 break
         return fine, error
+
+    def refined_near(self, designs: Tensor, seen: Tensor) -> Self:
+        if self.nodes.exact:
+            return self
+        width = float(self.quick_interval(designs).diff(dim=-1).median())
+        fine, error = self.refined(designs, lambda shift: shift, _NEGLIGIBLE * width)
+        fine = copy.copy(fine)
+        fine.slack = NODE_ERRORS * error + fine.extrapolated(designs[:PILOTS], seen)
+        return fine
 
 
 def shift(before: Tensor, after: Tensor) -> float:

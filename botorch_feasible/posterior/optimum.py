@@ -27,7 +27,7 @@ from botorch_feasible.posterior.integration import (
     thinned,
 )
 from botorch_feasible.posterior.margin import Margin
-from botorch_feasible.problems import Problem
+from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
 from botorch_feasible.sampling.evolution import MEMBERS, evolve
 
@@ -42,6 +42,10 @@ _CHECKED = 32
 _LEAST_UNIT = 0.01
 # Results that no criterion chose, for each input and once more: only a part of the box matters.
 _PER_INPUT = 4
+# The share of a result's distance from its limit by which a prediction may miss it.
+_HARMLESS = 0.2
+# A call may always lie this share of the box beyond the designs in doubt.
+_NEAR = 0.05
 # Ranks after every design that qualifies.
 _BARRED = 1e3
 
@@ -100,10 +104,27 @@ class OptimumPosterior(SetPosterior):
             whole.least_spread, _PER_INPUT * (whole.problem.input_space.dim + 1)
         )
 
-    @property
-    def watched(self) -> list[int]:
-        output = self.costs.objective.output
-        return self.outputs if output is None else sorted({*self.outputs, output})
+    def misses(self, calls: Observations) -> Tensor:
+        """One that is small beside the result's distance from its limit cannot move the design."""
+        region, output = self.problem.feasible, self.costs.objective.output
+        limits, watched = torch.stack([region.lower, region.upper]).to(self.device), self.outputs
+        distances = (calls.Y[:, None] - limits).abs().amin(1)
+        if output is not None:
+            gaps = (calls.Y[:, output] - self.costs.stated(limits.new_tensor(self._bar))).abs()
+            distances[:, output] = distances[:, output].minimum(gaps.nan_to_num(0.0, 0.0))
+            watched = sorted({*watched, output})
+        matters = (calls.Y - calls.predicted).abs() > _HARMLESS * distances
+        return (calls.scores * matters)[:, watched].abs()
+
+    def design_at(self, unit: Tensor) -> Tensor:
+        """Near the designs in doubt, where a call corrects the model whatever its kernel."""
+        return self.space.from_unit(unit.clamp(*self._neighbourhood))
+
+    @cached_property
+    def _neighbourhood(self) -> Tensor:
+        low, high = self.space.to_unit(self.points.designs).aminmax(dim=0)
+        margin = (high - low).clamp_min(_NEAR)
+        return torch.stack([low - margin, high + margin]).clamp(0, 1)
 
     def about(self, problem: Problem) -> SetPosterior:
         return self if problem is self.problem else self.whole.about(problem)

@@ -17,7 +17,7 @@ from botorch_feasible.posterior.aiming import Aim, drawn_nodes, mixture_about
 from botorch_feasible.posterior.base import PATHS, PILOTS
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import NOT_POSITIVE, Margin
-from botorch_feasible.posterior.nodal import shift
+from botorch_feasible.posterior.nodal import NODE_ERRORS, shift
 from botorch_feasible.posterior.paths import Paths
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.posterior.refinement import climbed, focused
@@ -42,6 +42,8 @@ _RARE_BUT_SEEN = 1e-3
 _AIMED = 5e-3
 # The designs at which those of an answer are.
 _FINE_PILOTS = 128
+# The nodes for a promise about a few like designs: a probability is then good to about 1%.
+_NEAR_NODES = 4096
 # So many times the working nodes get a close call before a much larger pool does.
 _MIDDLE = 10
 # The designs that are drawn jointly, and the paths of each that size its falls.
@@ -65,9 +67,13 @@ class QuantilePosterior(RankedPosterior):
 
     @property
     def aims(self) -> bool:  # type: ignore[override]
+        return self._can_aim and self.alpha < _AIMED
+
+    @property
+    def _can_aim(self) -> bool:
         # On a line, the nodes are cells whose probabilities are exact.
         law = self.uncertainty
-        return 0 < self.alpha < _AIMED and law.unit_dim > 1 and not law.finite
+        return 0 < self.alpha < 0.5 and law.unit_dim > 1 and not law.finite
 
     def aimed(self, pilots: Tensor) -> Self:
         if not self.aims:
@@ -213,6 +219,16 @@ class QuantilePosterior(RankedPosterior):
                 fine._probes = doubtful[-PILOTS:]
         return fine, error
 
+    def refined_near(self, designs: Tensor, seen: Tensor) -> Self:
+        if not self._can_aim:
+            return super().refined_near(designs, seen)
+        pilots = designs[:PILOTS]
+        fine = self.about_centres(Aim(self).at_quantile(pilots, self.alpha), _NEAR_NODES)
+        # The step from a quarter of the nodes is about twice the error that is left.
+        fewer = fine.on(fine.nodes_of(_NEAR_NODES // 4))
+        fine.slack = NODE_ERRORS * shift(fewer.value(pilots), fine.value(pilots)) / 2
+        return fine
+
     @cached_property
     def _bias(self) -> float:
         """By how much a quantile on these nodes can differ from that on the finest."""
@@ -226,7 +242,7 @@ class QuantilePosterior(RankedPosterior):
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         value, sd = self._quantile_and_sd(designs)
-        return value + self._bias + width * sd
+        return value + self._bias + self.slack + width * sd
 
     @property
     def capacity(self) -> int:

@@ -128,9 +128,7 @@ class Search:
         return values + log_cdf(-latent.mean * latent.variance.rsqrt()).sum((-2, -1))
 
     def _usable(self, candidates: Tensor, busy: Tensor) -> Tensor:
-        usable = self.posterior.problem.allowed(
-            self.posterior.space.from_unit(candidates[:, : self.dim])
-        )
+        usable = self.posterior.problem.allowed(self.posterior.design_at(candidates[:, : self.dim]))
         taken = torch.cat([self._taken, busy])
         return usable & (self._space.separation(self.inputs(candidates), taken) > _REPEAT).all(-1)
 

@@ -63,7 +63,7 @@ class Standing:
         posterior: SetPosterior,
         tolerance: float,
     ) -> None:
-        self._now, self._calls, self._outputs = checks[-1], calls, posterior.watched
+        self._now, self._calls, self._posterior = checks[-1], calls, posterior
         self._tolerance, self.claim = tolerance, None
         start, span = len(calls), _CONFIRMING
         if tolerance > 0 and self._now.evidence > SURELY_EMPTY:
@@ -73,7 +73,7 @@ class Standing:
             start = _since(checks, lambda check: check.error < _SCATTER * tolerance)
             last = recent_errors(checks, len(calls))
             self.claim = "converged" if fmean(last) < tolerance else None
-        foreseen = (calls.scores[:, self._outputs].abs() <= _PLAUSIBLE).all(-1)
+        foreseen = (posterior.misses(calls) <= _PLAUSIBLE).all(-1)
         # A crash confirms nothing, and is a surprise unless crashes have a pattern.
         audits = calls.audit & ~(calls.crashed & (posterior.crashes is not None))
         passed = int(foreseen[start:][audits[start:]].flip(0).cumprod(0).sum())
@@ -105,10 +105,11 @@ class Standing:
         if blind and len(data) < max(_BLIND_LEAST, _BLIND_PER_INPUT * data.X.shape[1]):
             return None
         # Outputs that never varied say nothing of how they might.
-        if not data.varied(self._outputs).any():
+        if not data.varied(self._posterior.outputs).any():
             return None
-        errors = data[~data.audit].prediction_errors[-_CONFIRMING:, self._outputs]
-        miss = max(errors.abs()[errors.abs() > _PLAUSIBLE].clamp(max=WILDEST).tolist(), default=1.0)
+        misses = self._posterior.misses(data[~data.audit & ~data.scores.isnan().all(-1)])
+        misses = misses[-_CONFIRMING:].clamp(max=WILDEST)
+        miss = max(misses[misses > _PLAUSIBLE].tolist(), default=1.0)
         if self.claim == "empty":
             return "empty" if miss == 1 and assessment.sample.volume == 0 else None
         # After a miss, the error must be small enough to survive one of that size.
