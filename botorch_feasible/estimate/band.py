@@ -18,6 +18,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.posterior.integration import on_cube
+from botorch_feasible.problems.observations import firsts
 from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import weigh
 from botorch_feasible.sampling.subset import subset_simulation
@@ -27,8 +28,10 @@ Shape = TypeVar("Shape")
 # A promise about a set fails at any of about so many independent places: along an input,
 # and in all.
 _PLACES_PER_INPUT, _PLACES = 7, 50
-# Joint paths: a width is then good to about 0.05 at level 0.95.
-_PATHS = 2048
+# Joint paths: and about how well they give a width at level 0.95.
+_PATHS, _RESOLUTION = 2048, 0.05
+# Designs this near in the unit cube share one error, which the paths' jitter would hide.
+_ALIKE = 2e-3
 # A quantile of the paths is read where at least so many lie beyond it, and extrapolated further.
 _TAIL = 20
 # The shallowest designs, which are always drawn.
@@ -151,19 +154,42 @@ class SimultaneousBand:
                 width = (low + high) / 2
         return best
 
+    def holds(self, designs: Tensor) -> bool:
+        """Whether these designs are in the set together at `level`, as far as paths resolve it.
+
+        Paths tell only what the others add to the shallowest, so that their noise cancels.
+        """
+        ranked = designs[self.depth(designs).argsort()]
+        unit = self.posterior.space.to_unit(ranked)
+        cells = ((unit - unit[0]) / _ALIKE).round().unique(dim=0, return_inverse=True)[1]
+        designs, depths, falls = self._drawn(ranked[firsts(cells).unique()])
+        own = depths[0].minimum(torch.special.ndtri(self.posterior.probability(designs[:1])[0]))
+        added = self._together(falls - (depths - depths[0])) - _worst(falls[:, :1], self.level)
+        # A quantile's falls can be far larger than its unit of depth.
+        added *= self._node_factor / max(1.0, float(falls[:, 0].std()))
+        return lone_width(self.level) + added <= float(own) + _RESOLUTION
+
     def _needed(self, designs: Tensor, width: float) -> float:
         """The width at which these designs of the inner set of `width` would hold together."""
-        posterior, level, stream = self.posterior, self.level, self.assessment.stream(9)
+        _, depths, falls = self._drawn(designs)
+        return self._together(falls - (depths - width).clamp_min(0)) * self._node_factor
+
+    def _drawn(self, designs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The N designs that joint paths afford, shallowest first, their depths, `S x N` falls."""
+        posterior, stream = self.posterior, self.assessment.stream(9)
         depths, order = posterior.depth(designs).sort()
         count = min(len(designs), posterior.capacity)
         shuffled = stream.permutation(max(0, count - _SHALLOWEST)) + _SHALLOWEST
         drawn = torch.cat([torch.arange(count - len(shuffled), device=posterior.device), shuffled])
-        designs, slack = designs[order[drawn]], (depths[drawn] - width).clamp_min(0)
-        falls = posterior.falls(designs, _PATHS, stream) - slack
-        needed = _worst(falls, level)
+        designs = designs[order[drawn]]
+        return designs, depths[drawn], posterior.falls(designs, _PATHS, stream)
+
+    def _together(self, falls: Tensor) -> float:
+        """The fall that none of the designs exceeds at `level`, those not drawn included."""
+        needed = _worst(falls, self.level)
         # What three quarters of the designs add to the first, those never drawn may add again.
-        unseen = needed - _worst(falls[:, : max(_SHALLOWEST, count // 4)], level)
-        return (needed + unseen) * self._node_factor
+        unseen = needed - _worst(falls[:, : max(_SHALLOWEST, falls.shape[1] // 4)], self.level)
+        return needed + unseen
 
     @cached_property
     def _node_factor(self) -> float:

@@ -1,4 +1,4 @@
-"""Single designs and boxes to act on: the nearest, the safest, the cheapest, the largest."""
+"""Single designs to act on: the nearest, the safest, the cheapest."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,8 +9,6 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.band import SimultaneousBand, lone_width
-from botorch_feasible.estimate.inflated import Inflater
-from botorch_feasible.estimate.inscribed import Inscriber
 from botorch_feasible.estimate.search import MEMBERS, evolve
 from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.posterior.integration import on_cube
@@ -20,7 +18,7 @@ Objective = Callable[[Tensor], Any]
 
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
-# Points of the inner set among which boxes are started.
+# Points of the set among which a search is started.
 _STARTERS = 512
 
 
@@ -62,7 +60,7 @@ def safest(assessment: Assessment, level: float) -> Tensor:
         score = on_cube(band.posterior, partial(_clear_bound, band, width))
         if (design := _first_likely(band, _minima(assessment, score, points))) is not None:
             return design
-    _refuse(band, "No design is")
+    refuse(band, "No design is")
 
 
 def cheapest(assessment: Assessment, level: float, objective: Objective) -> Tensor:
@@ -90,38 +88,25 @@ def cheapest(assessment: Assessment, level: float, objective: Objective) -> Tens
     return safest(assessment, level)
 
 
-def box(band: SimultaneousBand) -> Tensor:
-    """The largest box found that is wholly in the set at the level."""
-    posterior, space, shunned = band.posterior, band.posterior.space, band.assessment.shunned
-    earlier: Tensor | None = None
-
-    def inscribe(width: float) -> tuple[Tensor, Tensor] | None:
-        nonlocal earlier
-        if len(members := band.members(width).points) == 0:
-            return None
-        found = Inscriber(
-            lambda unit: band.upper_bound(space.from_unit(unit), width),
-            lambda unit: posterior.problem.allowed(space.from_unit(unit)),
-            members[:: max(1, len(members) // _STARTERS)],
-        ).largest(earlier)
-        if found is None:
-            return None
-        earlier, probes = found
-        return space.from_unit(earlier), space.from_unit(probes)
-
-    def inflate(width: float) -> tuple[Tensor, Tensor] | None:
-        if len(members := band.members(width).points) == 0:
-            return None
-
-        def holds(designs: Tensor) -> Tensor:
-            return (band.upper_bound(designs, width) <= 0) & posterior.problem.allowed(designs)
-
-        return Inflater(space, holds, shunned.meets, band.assessment.stream(16)).largest(members)
-
-    best = band.calibrate(inflate if space.stepped else inscribe)
-    if best is None or (clear := shunned.cut(best[0])) is None:
-        _refuse(band, "No box is wholly")
-    return clear.cpu()
+def one_design(assessment: Assessment, x: Any, name: str) -> Tensor:
+    """A user's design as d values on the model's device, or an error that names the fault."""
+    space = assessment.coarse.space
+    design = assessment.coarse.problem.check_designs(x, name, space.bounds.device).detach()
+    if design.numel() != space.dim:
+        raise ValueError(f"{name} must be one design, got shape {tuple(design.shape)}.")
+    design = design.reshape(-1)
+    if (
+        faulty := (design != space.snapped(design.clamp(*space.bounds), torch.inf))
+        .nonzero()
+        .tolist()
+    ):
+        j = faulty[0][0]
+        legal = space.discrete.get(j, tuple(space.bounds[:, j].tolist()))
+        raise ValueError(
+            f"{name} must be a design within the bounds, but {space.names[j]!r} is "
+            f"{float(design[j])}, which is not in {legal}."
+        )
+    return design
 
 
 def _clear_bound(band: SimultaneousBand, width: float, designs: Tensor) -> Tensor:
@@ -155,7 +140,8 @@ def _evaluate(objective: Objective, designs: Tensor) -> Tensor:
     return values.reshape(-1)
 
 
-def _refuse(band: SimultaneousBand, subject: str) -> NoReturn:
+def refuse(band: SimultaneousBand, subject: str) -> NoReturn:
+    """Says why no promise is made."""
     if band.assessment.sample.volume == 0:
         raise ValueError(
             f"{subject} in the set: the estimate is empty. `nearest()` gives the design that "

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.estimate import designs
+from botorch_feasible.estimate import boxes, designs
 from botorch_feasible.estimate.assessment import Assessment, Estimator
 from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.conservative import Conservative
-from botorch_feasible.estimate.pictures import picture
+from botorch_feasible.estimate.pictures import Picture
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
@@ -155,15 +155,20 @@ class Estimate(Immutable):
         return designs.cheapest(self._assessment, as_level(level), objective)
 
     @no_autograd
-    def box(self, level: float = 0.95) -> Tensor:
+    def box(self, level: float = 0.95, around: Any = None) -> Tensor:
         """The `2 x d` bounds of a large box that is wholly in the true set with that probability.
 
         It has the least and the largest allowed value of a discrete input, and one label.
 
+        Args:
+            level: the least probability with which all of the box is in the true set.
+            around: a design that the box must hold. One near the boundary ends up in a corner.
+
         Raises:
             ValueError: if the data support no such box.
         """
-        return designs.box(self._band(level))
+        design = None if around is None else designs.one_design(self._assessment, around, "around")
+        return boxes.box(self._band(level), design)
 
     @no_autograd
     def plot(
@@ -172,6 +177,9 @@ class Estimate(Immutable):
         *,
         inputs: Sequence[str | int] | None = None,
         through: Any = None,
+        show: Literal["confidence", "yield"] = "confidence",
+        box: Any = None,
+        design: Any = None,
     ) -> "Figure":
         """A map of the set if it has one or two inputs, else a corner plot zoomed to it.
 
@@ -179,8 +187,14 @@ class Estimate(Immutable):
             ax: where to draw; by default in a new figure.
             inputs: names or indices of the design inputs to show.
             through: a design, for a map of the slice through it along one or two `inputs`.
+            show: what a map's colour is: the model's "confidence" that a design is in the set, or
+                the "yield", the probability over the uncertain inputs of meeting the limits. With
+                more than two inputs the yield is drawn on a slice.
+            box: `2 x d` lows and highs to draw, as `box()` gives them.
+            design: a design to mark.
         """
-        return picture(self._estimator, self._calls, self._n_initial, ax, inputs, through)
+        picture = Picture(self._estimator, self._calls, self._n_initial, show, box, design)
+        return picture.draw(ax, inputs, through)
 
     def __repr__(self) -> str:
         return f"Estimate(volume={self.volume:.3g}, expected_error={self.expected_error:.3g})"

@@ -46,10 +46,13 @@ class Inflater:
         for j, values in space.discrete.items():
             self._slices[j] = 1 / len(values)
 
-    def largest(self, points: Tensor) -> tuple[Tensor, Tensor] | None:
-        """The `2 x d` box and designs of it, from points of the cube that are in the set."""
+    def largest(self, points: Tensor, anchor: Tensor | None = None) -> tuple[Tensor, Tensor] | None:
+        """The `2 x d` box and designs of it, from points of the cube that are in the set.
+
+        With an `anchor`, every box starts there, and so holds it.
+        """
         space, stream = self._space, self._stream
-        seeds = space.to_unit(space.from_unit(points))
+        seeds = space.to_unit(space.from_unit(points if anchor is None else anchor[None]))
         seeds = seeds[~self._barred(space.from_unit(torch.stack([seeds, seeds], dim=1)))]
         if len(seeds) == 0:
             return None

@@ -33,6 +33,8 @@ _SHRINKS = 9
 _CLEARANCE = 1e-3
 # Separate parts of the set that are tried, times its inputs: a start costs more with each.
 _START_BUDGET = 15
+# Halvings of the way from an anchor to the boundary, which may be very near.
+_FINE = 30
 
 
 class _Spent(Exception):
@@ -46,12 +48,18 @@ class Inscriber:
         upper_bound: a differentiable function of `N x d` points.
         allowed: a cheap yes or no.
         points: `N x d`, spread over the set.
+        anchor: a point of the set that every box holds.
     """
 
     def __init__(
-        self, upper_bound: Score, allowed: Callable[[Tensor], Tensor], points: Tensor
+        self,
+        upper_bound: Score,
+        allowed: Callable[[Tensor], Tensor],
+        points: Tensor,
+        anchor: Tensor | None = None,
     ) -> None:
         self._upper_bound, self._allowed, self._points = upper_bound, allowed, points
+        self._anchor = anchor
         self._scale = points.std(0, correction=0).clamp_min(1e-9)
         self._lattice = extremes(_MANY, points.shape[1])[0].to(points)
         # Corners come in binary order, so the first few would all agree in the last inputs.
@@ -64,25 +72,39 @@ class Inscriber:
         Args:
             earlier: the result for a set much like this one, which spares a fresh search.
         """
-        first = None if earlier is None else self._shrunk(earlier, earlier.mean(0), _FEW)
+        first = None if earlier is None else self._shrunk(earlier, self._core(earlier), _FEW)
         seeds = self._seeds() if first is None else [first]
         best = max(map(self._grown, seeds), key=_log_volume, default=None)
-        if best is None or (box := self._shrunk(best, best.mean(0), _THOROUGH)) is None:
+        if best is None or (box := self._shrunk(best, self._core(best), _THOROUGH)) is None:
             return None
         return box, _at(box, torch.cat([self._worst(box, _FEW), self._probes(_THOROUGH)]))
 
     def _seeds(self) -> Iterator[Tensor]:
-        """Small boxes around the deepest points of separate parts of the set."""
+        """Small boxes around the deepest points of separate parts of the set, or the anchor."""
+        if self._anchor is not None:
+            seed = self._shrunk(self._reach(self._anchor), self._anchor.repeat(2, 1), _FEW)
+            yield from () if seed is None else (seed,)
+            return
         starts = self._points[self._upper_bound(self._points).argsort()]
         for _ in range(max(1, _START_BUDGET // max(starts.shape[1], 3))):
             around = torch.stack([starts[0] - 2 * self._scale, starts[0] + 2 * self._scale])
-            if (seed := self._shrunk(around.clamp(0, 1), starts[0], _FEW)) is not None:
+            if (seed := self._shrunk(around.clamp(0, 1), starts[0].repeat(2, 1), _FEW)) is not None:
                 yield seed
             # A point that is in sight of this start would grow into the same box.
             hidden = ~self._holds(starts.lerp(starts[0], 1 / 3))
             starts = starts[hidden & ~self._holds(starts.lerp(starts[0], 2 / 3))]
             if len(starts) == 0:
                 return
+
+    def _reach(self, point: Tensor) -> Tensor:
+        """`2 x d`: how far the set goes from a point, either way along each input alone."""
+        steps = torch.stack([-point, 1 - point]).diag_embed().flatten(0, 1)
+        ends = bisect(self._holds, point.expand_as(steps), point + steps, _FINE)[0]
+        return ends.view(2, len(point), -1).diagonal(dim1=1, dim2=2).contiguous()
+
+    def _core(self, box: Tensor) -> Tensor:
+        """What a box shrinks to: its centre, and any anchor."""
+        return holding(box.mean(0).repeat(2, 1), self._anchor)
 
     def _holds(self, unit: Tensor) -> Tensor:
         return (self._upper_bound(unit) <= 0) & self._allowed(unit)
@@ -111,8 +133,8 @@ class Inscriber:
         values, slopes = with_gradient(self._upper_bound, unit)
         return values, slopes.nan_to_num()
 
-    def _shrunk(self, box: Tensor, centre: Tensor, count: int) -> Tensor | None:
-        """The box, drawn towards `centre` until no probe sticks out; None if that fails."""
+    def _shrunk(self, box: Tensor, core: Tensor, count: int) -> Tensor | None:
+        """The box, drawn towards its `core` until no probe sticks out; None if that fails."""
         for attempt in range(_SHRINKS):
             worst, forbidden = self._worst(box, count), self._forbidden(box)
 
@@ -123,8 +145,8 @@ class Inscriber:
 
             if fits(box):
                 return box
-            box = bisect(fits, centre.repeat(2)[None], box.view(1, -1))[0].view(2, -1)
-            box = box.lerp(centre, _CLEARANCE * 2**attempt)
+            box = bisect(fits, core.view(1, -1), box.view(1, -1))[0].view(2, -1)
+            box = box.lerp(core, _CLEARANCE * 2**attempt)
             if not (box[0] < box[1]).all():
                 break
         return None
@@ -139,7 +161,7 @@ class Inscriber:
             planes = torch.cat([planes, self._tangents(trial, best.mean(0))])
             trial = self._optimum(best, probes, planes)
             settled = _log_volume(trial) < _log_volume(best) + _GAIN
-            shrunk = self._shrunk(trial, best.mean(0), _FEW)
+            shrunk = self._shrunk(trial, self._core(best), _FEW)
             # Of two equal boxes the newer is better: it has not been drawn off the cube's faces.
             if shrunk is not None and _log_volume(shrunk) > _log_volume(best) - _GAIN:
                 best = shrunk
@@ -170,6 +192,18 @@ class Inscriber:
         slopes = self._with_gradient(_at(start, probes))[1]
         unit = (slopes * sides).norm(dim=-1).clamp_min(1e-12)
 
+        def excess(box: Tensor, values: Tensor) -> Tensor:
+            return torch.cat([values / unit, facing @ box.view(-1) - planes[:, -1]])
+
+        # The model is trusted near the start only: a side moves by at most its length.
+        low, high = (-start / sides).clamp_min(-1), ((1 - start) / sides).clamp_max(1)
+        clearance: Tensor | float = _CLEARANCE
+        if self._anchor is not None:
+            high[0], low[1] = ((self._anchor - start) / sides).clamp(low, high)
+            # No box can keep clearer than the anchor is.
+            own = excess(self._anchor.repeat(2), self._upper_bound(self._anchor[None]))
+            clearance = (-own).clamp_max(_CLEARANCE)
+
         def box_of(step: np.ndarray) -> Tensor:
             return start + as_float64(step, "step", start.device).view(2, -1) * sides
 
@@ -182,10 +216,9 @@ class Inscriber:
             if step.tobytes() not in last:
                 box = box_of(step)
                 values, slopes = self._with_gradient(_at(box, probes))
-                excess = torch.cat([values / unit, facing @ box.view(-1) - planes[:, -1]])
                 jacobian = torch.cat([shares * (slopes / unit[:, None]).repeat(1, 2), facing])
                 last[step.tobytes()] = (
-                    _flat(-excess - _CLEARANCE),
+                    _flat(-excess(box, values) - clearance),
                     (-jacobian * sides.repeat(2)).cpu().numpy(),
                 )
             return last[step.tobytes()]
@@ -197,8 +230,6 @@ class Inscriber:
                 raise _Spent
             return room(step)[1]
 
-        # The model is trusted near the start only: a side moves by at most its length.
-        low, high = (-start / sides).clamp_min(-1), ((1 - start) / sides).clamp_max(1)
         accepted = [np.zeros(start.numel())]
         with suppress(_Spent):
             result = minimize(
@@ -213,6 +244,11 @@ class Inscriber:
             accepted.append(result.x)
         box = box_of(accepted[-1]).clamp(0, 1)
         return box if (box[0] < box[1]).all() else start
+
+
+def holding(box: Tensor, point: Tensor | None) -> Tensor:
+    """The least box that holds this one and the point, if there is any."""
+    return box if point is None else torch.stack([box[0].minimum(point), box[1].maximum(point)])
 
 
 def _at(box: Tensor, probes: Tensor) -> Tensor:

@@ -1,99 +1,158 @@
-"""The picture that suits an estimate, and the arrays that it needs."""
+"""The picture that suits an estimate, and its title."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from botorch_feasible import plots
+from botorch_feasible.estimate import windows
 from botorch_feasible.estimate.assessment import Estimator
-from botorch_feasible.estimate.designs import nearest
+from botorch_feasible.estimate.designs import nearest, one_design
+from botorch_feasible.estimate.fields import Yield, alphas, field
+from botorch_feasible.estimate.marked import Marked
+from botorch_feasible.estimate.plane import Plane
 from botorch_feasible.numerics.tensors import as_count
 from botorch_feasible.problems import Observations, Problem
-from botorch_feasible.problems.box import Box
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Grid points along each axis of a curve and of a map; fewer where each needs sample paths.
-_FINE, _COARSE = {1: 801, 2: 161}, {1: 401, 2: 61}
-# A map zooms in on an input of which the set spans less than this share.
-_NARROW = 0.15
-# The room around the set, as a share of its extent: in a map, and in a corner plot.
-_MAP_ROOM, _CORNER_ROOM = 0.5, 0.04
+# The designs of a corner plot.
 _DESIGNS = 1500
 # A slice's title lists the other inputs, if they are no more than this.
 _LISTED = 6
+# The characters in a line of a title, and the most lines of the specification.
+_WIDTH, _LINES = 66, 4
 
 
-def picture(
-    estimator: Estimator,
-    calls: Observations | None,
-    n_initial: int,
-    ax: "Axes | None",
-    inputs: Any,
-    through: Any,
-) -> "Figure":
+class Picture:
     """See `Estimate.plot`."""
-    assessment, space = estimator.assessment, estimator.assessment.coarse.space
-    columns, volume = _columns(assessment.coarse.problem, inputs), estimator.sample.volume
-    title = f"{estimator.title}: " + (f"{volume:.2g} of the box" if volume else "no design found")
-    if through is not None:
-        design = assessment.coarse.problem.check_designs(through, "through", space.bounds.device)
-        if design.numel() != space.dim or not space.contains(design).all():
-            raise ValueError("through must be one design within the bounds.")
-        if inputs is not None and len(columns) > 2:
+
+    def __init__(
+        self,
+        estimator: Estimator,
+        calls: Observations | None,
+        n_initial: int,
+        show: Any,
+        box: Any,
+        design: Any,
+    ) -> None:
+        if not isinstance(show, str) or show not in ("confidence", "yield"):
+            raise ValueError(f'show must be "confidence" or "yield", got {show!r}.')
+        self._estimator, self._assessment = estimator, estimator.assessment
+        self._problem, self._space = self._assessment.coarse.problem, self._assessment.coarse.space
+        self._marked = Marked.of(self._assessment, calls, n_initial, box, design)
+        self._yield = Yield(self._assessment.posterior) if show == "yield" else None
+
+    def draw(self, ax: "Axes | None", inputs: Any, through: Any) -> "Figure":
+        space, columns = self._space, _columns(self._problem, inputs)
+        if through is None and set(columns) >= set(space.varying):
+            labelled = [j for j in columns if j in space.choices]
+            if ax is None and len(labelled) == 1 < len(columns) <= 3:
+                return self._by_label(columns, labelled[0])
+            if len(columns) <= 2:
+                axes = self._whole_axes(columns)
+                marks = self._marked.seen(axes, columns)
+                return self._map(axes, columns, space.bounds[0], marks, self._title(), ax)
+        if through is None and self._yield is None:
+            if self._estimator.sample.volume > 0:
+                return self._corner(columns, ax)
+        elif inputs is not None and len(columns) > 2:
             raise ValueError(f"A slice shows one or two inputs, but inputs has {len(columns)}.")
-        return _slice(estimator, columns[:2], design.reshape(-1), title, ax)
-    labelled = [j for j in columns if j in space.choices]
-    if set(columns) >= set(space.varying):
-        if ax is None and len(labelled) == 1 < len(columns) <= 3:
-            return _by_label(estimator, calls, n_initial, columns, labelled[0], title)
-        if len(columns) <= 2:
-            axes = _axes(space, _map_window(estimator, None), columns)
-            field = _field(estimator, axes, columns, space.bounds[0])
-            return plots.membership(axes, field, _calls(calls, n_initial, columns), title, ax)
-    if volume == 0:
-        title += "; the slice through the nearest"
-        return _slice(
-            estimator, columns[:2], nearest(assessment).design.to(space.bounds), title, ax
-        )
-    designs = space.from_unit(estimator.sample.draw(_DESIGNS, assessment.stream(14)))
-    axes = _axes(space, _padded(estimator.extent, _CORNER_ROOM), columns)
-    title += "\nprojections of designs drawn from it"
-    # Side by side, so that the designs of one label do not hide one another.
-    designs[:, labelled] += (assessment.stream(15).uniform(len(designs), len(labelled)) - 0.5) / 2
-    return plots.corner(axes, designs[:, columns].cpu().numpy(), title, ax)
+        if through is not None:
+            return self._slice(
+                columns[:2], one_design(self._assessment, through, "through"), "design", ax
+            )
+        design, name = self._telling_design()
+        if inputs is None:
+            columns = windows.telling(self._estimator, design)
+        return self._slice(columns[:2], design, name, ax)
 
+    def _telling_design(self) -> tuple[Tensor, str]:
+        """The one to slice through if the user names none, and what to call it."""
+        space, marked = self._space, self._marked
+        if marked.design is not None:
+            return marked.design, marked.name
+        if marked.box is not None:
+            return space.from_unit(marked.unit.mean(0)).clamp(*marked.box), "centre of the box"
+        if self._estimator.sample.volume > 0:
+            return windows.central(self._estimator), "a central design"
+        return nearest(self._assessment).design.to(space.bounds), "the nearest design"
 
-def _by_label(
-    estimator: Estimator,
-    calls: Observations | None,
-    n_initial: int,
-    columns: list[int],
-    labelled: int,
-    title: str,
-) -> "Figure":
-    """A map of the other columns for each label."""
-    space, others = estimator.assessment.coarse.space, [j for j in columns if j != labelled]
-    axes, labels = (
-        _axes(space, _map_window(estimator, None), others),
-        space.choices[labelled].labels,
-    )
-    for index, ax in enumerate(plots.panels(len(labels), (5.2, 2.6 * len(others)), title)):
-        design = space.bounds[0].clone()
-        design[labelled] = index
-        own = calls and calls[calls.X[:, labelled] == index]
-        field, name = (
-            _field(estimator, axes, others, design),
-            f"{space.names[labelled]}: {labels[index]}",
-        )
-        figure = plots.membership(axes, field, _calls(own, n_initial, others), name, ax)
-    return figure
+    def _title(self) -> str:
+        """The specification with its alphas, then the size of the set."""
+        problem, volume = self._problem, self._estimator.sample.volume
+        stated = [own.specification for own in problem.parts or [problem]]
+        for i, alpha in enumerate(alphas(problem)):
+            stated[i] += f" (alpha={alpha:g})"
+        lines = [line for text in stated for line in textwrap.wrap(text, _WIDTH)]
+        if len(lines) > _LINES:
+            each = sorted(set(alphas(problem)))
+            limits = f"{len(problem.face_labels)} limits on {len(problem.feasible.limited)} outputs"
+            span = " to ".join(f"{alpha:g}" for alpha in each[:1] + each[1:][-1:])
+            lines = [limits + f" (alpha={span})" * bool(each)]
+        size = f"{volume:.2g} of the design space" if volume else "no design found"
+        return "\n".join([*lines, f"{self._estimator.title}: {size}"])
+
+    def _whole_axes(self, columns: list[int]) -> list[plots.Axis]:
+        window = windows.map_window(self._estimator, self._marked.unit)
+        return windows.axes_of(self._space, window, columns)
+
+    def _map(
+        self,
+        axes: list[plots.Axis],
+        columns: list[int],
+        through: Tensor,
+        marks: plots.Marks,
+        title: str,
+        ax: "Axes | None",
+    ) -> "Figure":
+        values = field(self._estimator, Plane(self._space, through, columns, axes), self._yield)
+        return plots.set_map(axes, values, marks, title, ax)
+
+    def _by_label(self, columns: list[int], labelled: int) -> "Figure":
+        """A map of the other columns for each label."""
+        space, others = self._space, [j for j in columns if j != labelled]
+        axes, labels = self._whole_axes(others), space.choices[labelled].labels
+        size = 6.6, 2.4 + 1.8 * len(others)
+        for index, ax in enumerate(plots.panels(len(labels), size, self._title())):
+            through = space.bounds[0].clone()
+            through[labelled] = index
+            marks = self._marked.seen(axes, others, through)
+            # What has another label is in that one's panel.
+            marks = replace(marks, **dict.fromkeys(marks.elsewhere))  # type: ignore[arg-type]
+            name = f"{space.names[labelled]}: {labels[index]}"
+            figure = self._map(axes, others, through, marks, name, ax)
+        return figure
+
+    def _slice(self, columns: list[int], through: Tensor, name: str, ax: "Axes | None") -> "Figure":
+        space, marked, title = self._space, self._marked.with_design(through, name), self._title()
+        window = windows.slice_window(self._estimator, space.to_unit(through), columns, marked.unit)
+        axes = windows.axes_of(space, window, columns)
+        fixed = [
+            f"{space.names[j]}={space.text(j, float(through[j]), 4)}"
+            for j in space.varying
+            if j not in columns
+        ]
+        where = ", ".join(fixed) if len(fixed) <= _LISTED else f"{len(fixed)} other inputs fixed"
+        zoomed = (window.diff(dim=0)[0, columns] < 1).any()
+        if words := [f"Slice at {where}"] * bool(fixed) + ["zoomed in"] * bool(zoomed):
+            title += "\n" + textwrap.fill("; ".join(words), _WIDTH)
+        return self._map(axes, columns, through, marked.seen(axes, columns, through), title, ax)
+
+    def _corner(self, columns: list[int], ax: "Axes | None") -> "Figure":
+        space, estimator, stream = self._space, self._estimator, self._assessment.stream
+        designs = space.from_unit(estimator.sample.draw(_DESIGNS, stream(14)))
+        axes = windows.axes_of(space, windows.corner_window(estimator, self._marked.unit), columns)
+        # Side by side, so that the designs of one label do not hide one another.
+        labelled = [j for j in columns if j in space.choices]
+        designs[:, labelled] += (stream(15).uniform(len(designs), len(labelled)) - 0.5) / 2
+        title = self._title() + "\nProjections of designs drawn from the set"
+        marks = self._marked.seen(axes, columns)
+        return plots.corner(axes, designs[:, columns].cpu().numpy(), marks, title, ax)
 
 
 def _columns(problem: Problem, inputs: Any) -> list[int]:
@@ -111,95 +170,3 @@ def _columns(problem: Problem, inputs: Any) -> list[int]:
     if fixed := [problem.names[j] for j in columns if j not in problem.space.varying]:
         raise ValueError(f"inputs must vary, but {fixed} are fixed.")
     return columns
-
-
-def _slice(
-    estimator: Estimator, columns: list[int], design: Tensor, title: str, ax: "Axes | None"
-) -> "Figure":
-    space = estimator.assessment.coarse.space
-    axes = _axes(space, _map_window(estimator, space.to_unit(design)), columns)
-    fixed = [
-        f"{space.names[j]}={space.text(j, float(design[j]), 4)}"
-        for j in space.varying
-        if j not in columns
-    ]
-    if fixed:
-        where = ", ".join(fixed) if len(fixed) <= _LISTED else f"{len(fixed)} other inputs fixed"
-        title += "\n" + textwrap.fill(f"at {where}", 60)
-    marked = {"design": design[None, columns].cpu().numpy()}
-    return plots.membership(axes, _field(estimator, axes, columns, design), marked, title, ax)
-
-
-def _map_window(estimator: Estimator, unit: Tensor | None) -> Tensor:
-    """The part of the cube to show: all of it, but for inputs in which the set is narrow."""
-    space = estimator.assessment.coarse.space
-    whole = space.to_unit(space.bounds)
-    if estimator.sample.volume == 0:
-        return whole
-    low, high = estimator.extent
-    if unit is not None:
-        low, high = low.minimum(unit), high.maximum(unit)
-    return _padded(torch.stack([low, high]), _MAP_ROOM).where(high - low < _NARROW, whole)
-
-
-def _padded(window: Tensor, share: float) -> Tensor:
-    room = share * (window[1] - window[0]).clamp_min(1e-12)
-    return torch.stack([window[0] - room, window[1] + room]).clamp(0, 1)
-
-
-def _axes(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
-    low, high = space.from_unit(window).tolist()
-    axes = []
-    for j in columns:
-        name, own = space.names[j], space.discrete.get(j)
-        if j in space.choices:
-            labels = tuple(map(str, space.choices[j].labels))
-            axes.append(plots.Axis(name, -0.5, len(labels) - 0.5, labels=labels))
-            continue
-        if own is not None:  # one more value on either side
-            first, last = torch.searchsorted(own.numbers, own.numbers.new_tensor([low[j], high[j]]))
-            low[j], high[j] = own.numbers[max(0, first - 1) : last + 2][[0, -1]].tolist()
-        axes.append(plots.Axis(name, low[j], high[j], j in space.logged))
-    return axes
-
-
-def _field(
-    estimator: Estimator, axes: Sequence[plots.Axis], columns: list[int], design: Tensor
-) -> plots.Field:
-    posterior = estimator.assessment.posterior
-    problem, fine = posterior.problem, _FINE[len(axes)]
-    coarse = _COARSE[len(axes)] if posterior.by_paths else fine
-
-    def on_grid(function: Callable[[Tensor], Tensor], size: int) -> np.ndarray:
-        mesh = torch.meshgrid([design.new_tensor(a.grid(size)) for a in axes], indexing="ij")
-        designs = design.repeat(size ** len(axes), 1)
-        designs[:, columns] = torch.stack(mesh, dim=-1).flatten(0, -2)
-        return (
-            function(posterior.space.snapped(designs, torch.inf)).view(mesh[0].shape).cpu().numpy()
-        )
-
-    def value(designs: Tensor) -> Tensor:
-        values = estimator.value(designs)
-        return values.where(problem.allowed(designs), values.abs() + 1e-300)
-
-    limits = {}
-    for output in posterior.outputs * (len(posterior.outputs) > 1):
-        own = posterior.of(posterior.whole_kriging, problem.only(output))
-        limits[problem.output_names[output]] = on_grid(own.value, fine)
-    return plots.Field(
-        on_grid(lambda designs: posterior.probability(designs) * problem.allowed(designs), coarse),
-        on_grid(value, fine if estimator.effort == 1 else coarse),
-        limits,
-    )
-
-
-def _calls(calls: Observations | None, n_initial: int, columns: list[int]) -> dict[str, np.ndarray]:
-    if calls is None:
-        return {}
-    rows, crashed = calls.X[:, columns].cpu().numpy(), calls.crashed.cpu().numpy()
-    initial = calls.number.cpu().numpy() < n_initial
-    return {
-        "initial": rows[initial & ~crashed],
-        "chosen": rows[~initial & ~crashed],
-        "failed": rows[crashed],
-    }

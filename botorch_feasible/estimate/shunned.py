@@ -65,28 +65,31 @@ class Shunned:
 
     def meets(self, boxes: Tensor) -> Tensor:
         """Which of `B x 2 x d` boxes reach into a cube."""
-        low, high = self.space.to_unit(boxes)[:, :, None].unbind(1)
-        return (
-            (
-                (self.centres + self.sides > low)
-                & (self.centres - self.sides < high)
-                & (self.sides > 0)
-            )
-            .all(-1)
-            .any(-1)
-        )
+        return self._overlaps(self.space.to_unit(boxes)).any(-1)
 
-    def cut(self, box: Tensor) -> Tensor | None:
-        """A large part of a `2 x d` box that meets no cube; None if there is none."""
+    def cut(self, box: Tensor, around: Tensor | None = None) -> Tensor | None:
+        """A large part of a `2 x d` box that meets no cube, and keeps a clear design `around`.
+
+        None if there is none.
+        """
         unit = whole = self.space.to_unit(box)
-        for centre, side in zip(self.centres, self.sides, strict=True):
-            if side > 0 and ((centre + side > unit[0]) & (centre - side < unit[1])).all():
-                shares = torch.stack(
-                    [unit[1] - centre - side, centre - side - unit[0]]
-                ) / unit.diff(dim=0)
-                if not shares.max() > 0:
-                    return None
-                end, column = divmod(int(shares.argmax()), len(centre))
-                unit = unit.clone()
-                unit[end, column] = centre[column] + (-side[0] if end else side[0])
+        while (met := self._overlaps(unit)).any():
+            centre, side = self.centres[met][0], self.sides[met][0]
+            # The low end may rise to above the cube, or the high end sink to below it.
+            ends = torch.stack([centre + side, centre - side])
+            shares = torch.stack([unit[1] - ends[0], ends[1] - unit[0]]) / unit.diff(dim=0)
+            if around is not None:
+                kept = self.space.to_unit(around)
+                shares[torch.stack([ends[0] > kept, ends[1] < kept])] = 0
+            if not shares.max() > 0:
+                return None
+            end, column = divmod(int(shares.argmax()), len(centre))
+            unit = unit.clone()
+            unit[end, column] = ends[end, column]
         return box.where(unit == whole, self.space.from_unit(unit))
+
+    def _overlaps(self, boxes: Tensor) -> Tensor:
+        """`... x m`: which cubes each of `... x 2 x d` boxes of the unit cube reaches into."""
+        low, high = boxes[..., None, :].unbind(-3)
+        within = (self.centres + self.sides > low) & (self.centres - self.sides < high)
+        return (within & (self.sides > 0)).all(-1)

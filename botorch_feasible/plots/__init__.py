@@ -2,7 +2,20 @@
 
 from botorch_feasible.plots.canvas import Axis, panels
 from botorch_feasible.plots.corner import corner
-from botorch_feasible.plots.maps import Field, membership
+from botorch_feasible.plots.maps import Field, set_map
+from botorch_feasible.plots.marks import Marks
 from botorch_feasible.plots.progress import progress
+from botorch_feasible.plots.shades import CONFIDENCE, Shades, yield_shades
 
-__all__ = ["Axis", "Field", "corner", "membership", "panels", "progress"]
+__all__ = [
+    "CONFIDENCE",
+    "Axis",
+    "Field",
+    "Marks",
+    "Shades",
+    "corner",
+    "panels",
+    "progress",
+    "set_map",
+    "yield_shades",
+]

@@ -1,5 +1,6 @@
 """What all the pictures share: colours, axes, and text that stays text."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,17 +16,29 @@ BLUE, ORANGE, RED, GREEN, PURPLE = "#0072B2", "#E69F00", "#D55E00", "#009E73", "
 # A user's name is never typeset, whatever signs it holds.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PANELS_PER_ROW = 3
+# Ticks on a log axis, by the most decades that it spans; with fewer, they are evenly spaced.
+_EVEN, _MULTIPLES = 0.7, ((2.4, (1.0, 2.0, 5.0)), (math.inf, (1.0,)))
+# The characters that fit in a row of the legend, and those that an entry's handle takes.
+_ROW, _HANDLE = 90, 6
+
+Entries = list[tuple[Any, str]]
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A named input, and the range of it that is shown. `labels` stand at 0, 1 and so on."""
+    """A named input, and the range of it that is shown.
+
+    Attributes:
+        labels: of a choice; they stand at 0, 1 and so on.
+        ticks: the values to mark, if it takes only these.
+    """
 
     name: str
     low: float
     high: float
     log: bool = False
     labels: tuple[str, ...] = ()
+    ticks: tuple[float, ...] = ()
 
     def grid(self, size: int) -> np.ndarray:
         return (np.geomspace if self.log else np.linspace)(self.low, self.high, size)
@@ -35,7 +48,12 @@ class Axis:
         ax.set(**{f"{side}lim": (self.low, self.high)})
         if self.labels:
             getattr(ax, f"set_{side}ticks")(range(len(self.labels)), self.labels, **PLAIN)
-        elif not self.log:
+        elif self.ticks:
+            getattr(ax, f"set_{side}ticks")(self.ticks, list(map(_plain, self.ticks)))
+            getattr(ax, f"set_{side}ticks")([], minor=True)
+        elif self.log:
+            self._log_ticks(getattr(ax, f"{side}axis"))
+        else:
             ax.ticklabel_format(axis=side, useOffset=False, scilimits=(-3, 6))
             ax.locator_params(axis=side, nbins=5)
         if labelled:
@@ -43,6 +61,25 @@ class Axis:
         else:
             ax.tick_params(axis=side, which="both", labelbottom=False, labelleft=False)
             getattr(ax, f"{side}axis").get_offset_text().set_visible(False)
+
+    def _log_ticks(self, axis: Any) -> None:
+        """Plain numbers, where Matplotlib would write powers of ten."""
+        from matplotlib import ticker
+
+        decades = math.log10(self.high / self.low)
+        multiples = next(own for most, own in _MULTIPLES if decades <= most)
+        logarithmic = ticker.LogLocator(subs=multiples, numticks=8)
+        axis.set_major_locator(
+            ticker.MaxNLocator(5, steps=[1, 2, 5, 10]) if decades < _EVEN else logarithmic
+        )
+        axis.set_major_formatter(ticker.FuncFormatter(lambda number, _: _plain(number)))
+        axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def _plain(number: float) -> str:
+    return (
+        f"{number:.10g}" if abs(number) < 1e7 else np.format_float_scientific(number, 9, trim="-")
+    )
 
 
 def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axes"]:
@@ -68,22 +105,27 @@ def panels(count: int, size: tuple[float, float], title: str) -> list["Axes"]:
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, str]]) -> None:
-    """Under the axes, where it hides nothing."""
+def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], note: str = "", **place: Any) -> None:
+    """Under the axes, where it hides nothing, unless another `place` is given."""
     from matplotlib.transforms import offset_copy
 
     if not entries:
         return
+    under = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, 0),
+        "bbox_transform": offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points"),
+        "ncols": max(1, min(5, _ROW // (_HANDLE + max(len(label) for _, label in entries)))),
+    }
     # Matplotlib reads meaning into a label's leading underscore, so the text is set afterwards.
     box = ax.legend(
         [handle for handle, _ in entries],
         ["-"] * len(entries),
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points"),
-        ncols=min(len(entries), 5),
         fontsize="small",
         frameon=False,
+        title=note or None,
+        title_fontsize="x-small",
+        **under | place,
     )
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **PLAIN)

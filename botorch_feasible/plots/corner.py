@@ -1,12 +1,25 @@
 """Designs of a set, seen along every pair of inputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement, cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from botorch_feasible.plots.canvas import BLUE, GREEN, ORANGE, PLAIN, PURPLE, RED, Axis, canvas
+from botorch_feasible.plots.canvas import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PLAIN,
+    PURPLE,
+    RED,
+    Axis,
+    Entries,
+    canvas,
+    legend,
+)
+from botorch_feasible.plots.marks import Marks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,10 +28,12 @@ if TYPE_CHECKING:
 # Inches per panel, the least and the most for a figure, and the gap as a share of a panel.
 _PANEL, _SMALLEST, _LARGEST, _GAP = 1.5, 5.0, 15.0, 0.1
 _BINS = 20
+# The area of a mark in a panel, as a share of that on a map.
+_MARK = 0.45
 
 
 def corner(
-    axes: Sequence[Axis], designs: np.ndarray, title: str, ax: "Axes | None" = None
+    axes: Sequence[Axis], designs: np.ndarray, marks: Marks, title: str, ax: "Axes | None" = None
 ) -> "Figure":
     """Histograms of `n x d` designs on the diagonal, and their pairs below it, within `ax`.
 
@@ -30,6 +45,7 @@ def corner(
     ax.set_axis_off()
     ax.set_title(title, fontsize="medium", **PLAIN)
     groups = _groups(axes, designs)
+    entries: Entries = []
     size = 1 / (count + (count - 1) * _GAP)
     for column, row in combinations_with_replacement(range(count), 2):
         left, bottom = (place * size * (1 + _GAP) for place in (column, count - 1 - row))
@@ -42,18 +58,25 @@ def corner(
             for own, colour in groups:
                 counts = np.histogram(own[:, column], edges)[0]
                 panel.stairs(counts, edges, fill=True, color=colour, alpha=0.6)
+            entries += replace(marks, calls={}).draw(panel, axes, [column], _MARK) * (count == 1)
             panel.set_yticks([])
             panel.spines[["left", "right", "top"]].set_visible(False)
         else:
             for own, colour in groups:
                 x, y = own[:, column], own[:, row]
                 panel.plot(x, y, ".", color=colour, markersize=2, alpha=0.5, markeredgewidth=0)
+            entries += marks.draw(panel, axes, [column, row], _MARK)
             axes[row].apply(panel, "y", labelled=column == 0)
         for name, axis in (("x", axes[column]), ("y", axes[row])):
-            if not (axis.log or axis.labels) and (name == "x" or row > column):
+            if not (axis.log or axis.labels or axis.ticks) and (name == "x" or row > column):
                 panel.locator_params(axis=name, nbins=4, prune="both")  # type: ignore[arg-type]
         panel.tick_params(which="both", labelsize="x-small")
         panel.tick_params(axis="x", which="both", labelrotation=45)
+    distinct = {label: handle for handle, label in entries}
+    # The upper triangle is free.
+    place = {"loc": "upper right", "bbox_to_anchor": (1, 1), "bbox_transform": ax.transAxes}
+    note = marks.note if count > 1 else ""
+    legend(ax, [(handle, label) for label, handle in distinct.items()], note, ncols=1, **place)
     return figure
 
 

@@ -1,0 +1,126 @@
+"""A large box that is wholly in the set at a level: anywhere, or around a given design.
+
+Boxes are fitted into inner sets of the simultaneous band, until the width is the one that the box
+needs. A design near the boundary lies in no such inner set. Its box is fitted into the one that
+does hold it, and is then drawn towards the design until the rest adds next to nothing to its risk.
+"""
+
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+
+from botorch_feasible.estimate.band import SimultaneousBand
+from botorch_feasible.estimate.designs import refuse
+from botorch_feasible.estimate.inflated import Inflater
+from botorch_feasible.estimate.inscribed import Inscriber, holding
+from botorch_feasible.estimate.search import bisect
+
+# Points of the inner set among which boxes are started.
+_STARTERS = 512
+# The share of a design's depth that its box may lose at first. With none, no side could move.
+_ROOM = 0.15
+# A box is drawn in by at most so many octaves, bisected so often; each trial draws joint paths.
+_OCTAVES, _TRIALS = 16.0, 7
+# A side that leads this much deeper adds little risk, and is drawn in by this share of the octaves.
+_DEEPER, _SPARED = 1.0, 0.2
+
+
+def box(band: SimultaneousBand, around: Tensor | None = None) -> Tensor:
+    """The largest box found that is wholly in the set at the level, and holds any d values."""
+    if around is not None and not _promised(band, around):
+        _refuse_around(band, around)
+    fitter = _Fitter(band, around)
+    best = band.calibrate(fitter.fit)
+    found = fitter.drawn_in() if best is None else best[0]
+    clear = None if found is None else band.assessment.shunned.cut(found, around)
+    if clear is None and around is not None:
+        _refuse_around(band, around)
+    if clear is None:
+        refuse(band, "No box is wholly")
+    # The way through the unit cube rounds.
+    return holding(clear, around).cpu()
+
+
+class _Fitter:
+    """Boxes in the band's inner sets, in the user's units."""
+
+    def __init__(self, band: SimultaneousBand, around: Tensor | None) -> None:
+        self._band, self._space = band, band.posterior.space
+        self._anchor = None if around is None else self._space.to_unit(around)
+        self._depth = torch.inf if around is None else float(band.depth(around[None]))
+        self._earlier: Tensor | None = None
+
+    def fit(self, width: float) -> tuple[Tensor, Tensor] | None:
+        """A box in the inner set of this width, and the designs at which it would first fail."""
+        if width > self._depth:
+            return None
+        members = self._band.members(width).points
+        if self._anchor is not None:
+            members = torch.cat([self._anchor[None], members])
+        if len(members) == 0:
+            return None
+        return (self._inflate if self._space.stepped else self._inscribe)(width, members)
+
+    def _inscribe(self, width: float, members: Tensor) -> tuple[Tensor, Tensor] | None:
+        band, space = self._band, self._space
+        found = Inscriber(
+            lambda unit: band.upper_bound(space.from_unit(unit), width),
+            lambda unit: band.posterior.problem.allowed(space.from_unit(unit)),
+            members[:: max(1, len(members) // _STARTERS)],
+            self._anchor,
+        ).largest(self._earlier)
+        if found is None:
+            return None
+        self._earlier, probes = found
+        return space.from_unit(self._earlier), space.from_unit(probes)
+
+    def _inflate(self, width: float, members: Tensor) -> tuple[Tensor, Tensor] | None:
+        band, assessment = self._band, self._band.assessment
+
+        def holds(designs: Tensor) -> Tensor:
+            return (band.upper_bound(designs, width) <= 0) & band.posterior.problem.allowed(designs)
+
+        inflater = Inflater(self._space, holds, assessment.shunned.meets, assessment.stream(16))
+        return inflater.largest(members, self._anchor)
+
+    def drawn_in(self) -> Tensor | None:
+        """A box around a design that is too shallow for the width which a free box needs."""
+        anchor, space, band = self._anchor, self._space, self._band
+        if anchor is None or (fitted := self.fit((1 - _ROOM) * self._depth)) is None:
+            return None
+        ends, probes = (space.to_unit(part) - anchor for part in fitted)
+        probes = torch.cat([torch.zeros_like(probes[:1]), probes])
+        halfway = space.from_unit(anchor + ends.diag_embed().flatten(0, 1) / 2)
+        deeper = band.depth(halfway) > self._depth + _DEEPER
+
+        def scaled(offsets: Tensor, octaves: Tensor) -> Tensor:
+            low, high = 0.5 ** octaves.view_as(ends)
+            return space.from_unit(anchor + offsets * low.where(offsets < 0, high))
+
+        def holds(octaves: Tensor) -> Tensor:
+            return torch.tensor([band.holds(scaled(probes, octaves))], device=anchor.device)
+
+        alike = ends.new_full((1, ends.numel()), _OCTAVES)
+        for most in (alike.masked_fill(deeper, _SPARED * _OCTAVES), alike):
+            if holds(most):
+                return scaled(ends, bisect(holds, most, torch.zeros_like(most), _TRIALS)[0])
+        return None
+
+
+def _promised(band: SimultaneousBand, design: Tensor) -> bool:
+    designs = design[None]
+    taken = band.posterior.problem.allowed(designs) & (band.value(designs, 0.0) <= 0)
+    return bool(taken) and band.holds(designs)
+
+
+def _refuse_around(band: SimultaneousBand, design: Tensor) -> NoReturn:
+    if not band.posterior.problem.allowed(design[None]):
+        raise ValueError("around must be an allowed design, but the known constraint forbids it.")
+    if not band.assessment.contains(design[None]):
+        raise ValueError(
+            "around must be a design in the set, but the estimate leaves it out. "
+            "`safest()` gives one that is in."
+        )
+    alone = _promised(SimultaneousBand(band.assessment, band.level, lone=True), design)
+    refuse(band, "No box that holds `around` is wholly" if alone else "`around` itself is not")
