@@ -21,6 +21,8 @@ _RISK = 1e-3
 _RESOLVED, _PATHS = 0.01, 256
 # The largest normal score, which a design has that is beyond all doubt.
 _SURE = 1e6
+# Paths correct a score up to this size. A larger one would spread its correction to the neighbours.
+_CORRECTED = 4.0
 
 
 def alphas(problem: Problem) -> list[float]:
@@ -47,8 +49,17 @@ class Yield:
         least = 0.0 if any(allowed) else _RISK
         self.shades = plots.yield_shades(allowed, max(least, float(nodes.weights.min())))
 
-    def scores(self, designs: Tensor) -> Tensor:
-        """As normal scores, which end a little beyond the outermost contours."""
+    def trace(self, plane: Plane, value: np.ndarray) -> np.ndarray:
+        """Its normal scores, given the plug-in set's `value` on the same grid."""
+        scores = plane.trace(self._scores, self.shades.levels)
+        # At the required yield the set has the last word, since it rests on finer nodes.
+        for level in self.shades.required:
+            inside, outside = scores.clip(level + 1e-9, None), scores.clip(None, level - 1e-9)
+            scores = np.where(value <= 0, inside, outside)
+        return scores
+
+    def _scores(self, designs: Tensor) -> Tensor:
+        """They end a little beyond the outermost contours."""
         risks = self._posterior.violating_share(designs) / (1 + 2 * TIE)
         levels = self.shades.levels
         return -torch.special.ndtri(risks.clamp(0, 1)).clamp(-levels[-1] - 1, -levels[0] + 1)
@@ -69,9 +80,7 @@ def field(estimator: Estimator, plane: Plane, yields: Yield | None) -> plots.Fie
         limits,
         forbidden,
         np.where(forbidden > 0, -_SURE, _confidence(posterior, plane, plug_in)),
-        None
-        if yields is None
-        else (plane.trace(yields.scores, yields.shades.levels), yields.shades),
+        None if yields is None else (yields.trace(plane, plug_in), yields.shades),
     )
 
 
@@ -86,13 +95,17 @@ def _confidence(posterior: SetPosterior, plane: Plane, value: np.ndarray) -> np.
         return plane.trace(lambda x: _scores(posterior, x)[0], plots.CONFIDENCE.levels)
     # Paths cost too much for a fine grid. They correct `value` over its standard deviation, and
     # the correction is smooth where the probability is not.
-    sd = plane.trace(partial(_sd, posterior))
-    return -value / sd + plane.trace(lambda x: torch.sub(*_scores(posterior, x)))
+    guess = (-value / plane.trace(partial(_sd, posterior))).clip(-_CORRECTED, _CORRECTED)
+    return guess + plane.trace(partial(_correction, posterior), rough=True)
+
+
+def _correction(posterior: SetPosterior, designs: Tensor) -> Tensor:
+    return torch.sub(*(each.clamp(-_CORRECTED, _CORRECTED) for each in _scores(posterior, designs)))
 
 
 def _sd(posterior: SetPosterior, designs: Tensor) -> Tensor:
     """Of `value`."""
-    reach = posterior.interval(designs, 1.0).diff(dim=-1)[:, 0] / 2
+    reach = posterior.upper_bound(designs, 1.0) - posterior.upper_bound(designs, 0.0)
     return reach.clamp_min(posterior.scale / _SURE)
 
 

@@ -4,6 +4,7 @@ import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from botorch_feasible import plots
@@ -88,7 +89,9 @@ class Picture:
         stated = [own.specification for own in problem.parts or [problem]]
         for i, alpha in enumerate(alphas(problem)):
             stated[i] += f" (alpha={alpha:g})"
-        lines = [line for text in stated for line in textwrap.wrap(text, _WIDTH)]
+        # A long one is broken between its limits and how often they must be met.
+        parts = [text.rsplit(", ", int(len(text) > _WIDTH)) for text in stated]
+        lines = [line for own in parts for text in own for line in textwrap.wrap(text, _WIDTH)]
         if len(lines) > _LINES:
             each = sorted(set(alphas(problem)))
             limits = f"{len(problem.face_labels)} limits on {len(problem.feasible.limited)} outputs"
@@ -146,7 +149,8 @@ class Picture:
     def _corner(self, columns: list[int], ax: "Axes | None") -> "Figure":
         space, estimator, stream = self._space, self._estimator, self._assessment.stream
         designs = space.from_unit(estimator.sample.draw(_DESIGNS, stream(14)))
-        axes = windows.axes_of(space, windows.corner_window(estimator, self._marked.unit), columns)
+        kept = torch.cat([self._marked.unit, space.to_unit(designs)])
+        axes = windows.axes_of(space, windows.corner_window(estimator, kept), columns)
         # Side by side, so that the designs of one label do not hide one another.
         labelled = [j for j in columns if j in space.choices]
         designs[:, labelled] += (stream(15).uniform(len(designs), len(labelled)) - 0.5) / 2

@@ -44,12 +44,22 @@ class Plane:
         self._smooth = [k for k in range(len(axes)) if k not in self._steps]
 
     def trace(
-        self, function: Function, levels: Sequence[float] = (), effort: float = 1.0
+        self,
+        function: Function,
+        levels: Sequence[float] = (),
+        effort: float = 1.0,
+        rough: bool = False,
     ) -> np.ndarray:
-        """A finite function on the finest grid of the axes, true to its contours at `levels`."""
-        shape = [len(line) for line in self._lines(0)]
-        values = self._at(function, 0, np.indices(shape).reshape(len(shape), -1)).reshape(shape)
-        for halving in range(1, _HALVINGS + 1):
+        """A finite function on the finest grid of the axes, true to its contours at `levels`.
+
+        Args:
+            effort: the share of the usual evaluations near contours that it can afford.
+            rough: whether to start from a grid half as fine, for a costly and smooth function.
+        """
+        first = -1 if rough else 0
+        shape = [len(line) for line in self._lines(first)]
+        values = self._at(function, first, np.indices(shape).reshape(len(shape), -1)).reshape(shape)
+        for halving in range(first + 1, _HALVINGS + 1):
             if not (levels and self._smooth):
                 values = self._halved(values)
                 continue
@@ -73,7 +83,7 @@ class Plane:
         return values
 
     def _size(self, halvings: int) -> int:
-        return self._cells * 2**halvings + 1
+        return int(self._cells * 2**halvings) + 1
 
     def _lines(self, halvings: int) -> list[np.ndarray]:
         size = self._size(halvings)

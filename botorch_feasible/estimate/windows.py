@@ -46,14 +46,14 @@ def telling(estimator: Estimator, design: Tensor) -> list[int]:
 
 def corner_window(estimator: Estimator, kept: Tensor) -> Tensor:
     """The set's extent, and `k x d` points that must be in view."""
-    return _padded(_hull(estimator.extent, kept), _CORNER_ROOM)
+    return _padded(_hull(_extent(estimator), kept), _CORNER_ROOM)
 
 
 def map_window(estimator: Estimator, kept: Tensor) -> Tensor:
     """All of the cube, but for inputs in which the set and the `kept` points are narrow."""
     if estimator.sample.volume == 0:
         return _whole(kept)
-    return _zoomed(_hull(estimator.extent, kept))
+    return _zoomed(_hull(_extent(estimator), kept))
 
 
 def slice_window(estimator: Estimator, through: Tensor, columns: list[int], kept: Tensor) -> Tensor:
@@ -82,12 +82,14 @@ def slice_window(estimator: Estimator, through: Tensor, columns: list[int], kept
     ends = extent(WeightedSample(score, found, found[:, 0]), stream, 0.5)
     window = _zoomed(_hull(lifted(ends), kept))
     focus = _hull(lifted(found[(found - own).norm(dim=-1).argmin(), None]), kept)
-    core = _padded(focus, _MAP_ROOM).clamp(*window)
+    core = _padded(focus, _MAP_ROOM)
     free = [j for j in columns if j not in posterior.space.discrete]
     for _ in range(_HALVINGS):
         if (score(torch.lerp(*window[:, columns], spread)) <= 0).double().mean() >= _VISIBLE:
             break
-        window[:, free] = window.lerp(core, 0.5)[:, free]
+        half = (window.diff(dim=0) / 2).maximum(core.diff(dim=0)) / 2
+        centre = core.mean(0).clamp(half, 1 - half)
+        window[:, free] = torch.cat([centre - half, centre + half])[:, free]
     return window
 
 
@@ -110,6 +112,12 @@ def axes_of(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
             ticks = tuple(numbers[:: -(-len(numbers) // _TICKS)].tolist())
         axes.append(plots.Axis(name, low[j], high[j], log, ticks=ticks))
     return axes
+
+
+def _extent(estimator: Estimator) -> Tensor:
+    """That of the set's sample, unless it is so narrow that its tips are worth a search."""
+    rough = _hull(estimator.sample.points)
+    return estimator.extent if (rough.diff(dim=0) < _NARROW).any() else rough
 
 
 def _whole(points: Tensor) -> Tensor:

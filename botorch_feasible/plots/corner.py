@@ -52,14 +52,10 @@ def corner(
         panel = ax.inset_axes((left, bottom, size, size))
         axes[column].apply(panel, "x", labelled=row == count - 1)
         if row == column:
-            edges = axes[column].grid(
-                len(axes[column].labels) + 1 if axes[column].labels else _BINS + 1
-            )
             for own, colour in groups:
-                counts = np.histogram(own[:, column], edges)[0]
-                panel.stairs(counts, edges, fill=True, color=colour, alpha=0.6)
+                _histogram(panel, axes[column], own[:, column], colour)
             entries += replace(marks, calls={}).draw(panel, axes, [column], _MARK) * (count == 1)
-            panel.set_yticks([])
+            panel.set(yticks=[], ylim=(0, None))
             panel.spines[["left", "right", "top"]].set_visible(False)
         else:
             for own, colour in groups:
@@ -78,6 +74,15 @@ def corner(
     note = marks.note if count > 1 else ""
     legend(ax, [(handle, label) for label, handle in distinct.items()], note, ncols=1, **place)
     return figure
+
+
+def _histogram(panel: "Axes", axis: Axis, values: np.ndarray, colour: str) -> None:
+    numbers, counts = np.unique(values, return_counts=True)
+    if axis.ticks and len(numbers) <= _BINS:
+        panel.vlines(numbers, 0, counts, colors=colour, linewidths=4, alpha=0.6)
+        return
+    edges = axis.grid(1 + (len(axis.labels) or _BINS))
+    panel.stairs(np.histogram(values, edges)[0], edges, fill=True, color=colour, alpha=0.6)
 
 
 def _groups(axes: Sequence[Axis], designs: np.ndarray) -> list[tuple[np.ndarray, str]]:

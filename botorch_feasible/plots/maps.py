@@ -1,11 +1,12 @@
 """A set along one or two inputs: its boundary, and the model's confidence or the yield."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.ndimage import maximum_filter, uniform_filter
 from scipy.special import ndtr
 
 from botorch_feasible.plots.canvas import (
@@ -30,11 +31,12 @@ if TYPE_CHECKING:
 _LIMIT_STYLES: list[Any] = list(
     product(["--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))], [RED, GREEN, PURPLE, ORANGE])
 )
-_DOUBT, _FORBIDDEN = "model in doubt", "forbidden"
-_AREAS: dict[str, dict[str, Any]] = {
-    _DOUBT: {"facecolor": "none", "edgecolor": "#404040", "hatch": "////", "linewidth": 0},
-    _FORBIDDEN: {"facecolor": "#8C8C8C", "linewidth": 0},
-}
+_HATCHED = {"facecolor": "none", "edgecolor": "#404040", "hatch": "////", "linewidth": 0}
+_COVERED = {"facecolor": "#8C8C8C", "linewidth": 0}
+# Doubt that covers less than this share of a map hides under the boundary, so the legend says so.
+_HAIRLINE = 0.005
+# The grid points that a contour's label needs between it and the next contour.
+_ROOM = 16
 # The normal scores that a curve of the yield shows beyond its outermost levels.
 _MARGIN = 0.6
 
@@ -65,18 +67,20 @@ def set_map(
     figure, ax = canvas(ax, (7.2, 6.8) if len(axes) == 2 else (7.2, 4.8))
     entries = _map(ax, axes, field) if len(axes) == 2 else _curve(ax, axes[0], field)
     entries += marks.draw(ax, axes, list(range(len(axes))))
-    axes[0].apply(ax, "x")
     ax.set_title(title, fontsize="medium", **PLAIN)
     legend(ax, entries, marks.note)
     return figure
 
 
-def _areas(field: Field) -> list[tuple[str, np.ndarray, float, float]]:
-    """Those that are to be covered: where the values lie between two levels."""
-    areas = [(_FORBIDDEN, field.forbidden, 0.0, 2.0)]
-    if field.yields is not None:
-        areas.insert(0, (_DOUBT, field.confidence, CONFIDENCE.levels[0], CONFIDENCE.levels[-1]))
-    return [area for area in areas if ((area[2] < area[1]) & (area[1] < area[3])).any()]
+def _areas(field: Field) -> Iterator[tuple[str, dict[str, Any], np.ndarray, float, float]]:
+    """The name and style of what is to be covered: where the values lie between two levels."""
+    low, *_, high = CONFIDENCE.levels
+    share = ((low < field.confidence) & (field.confidence < high)).mean()
+    if field.yields is not None and share > 0:
+        name = "model in doubt" + " (a hairline)" * bool(share < _HAIRLINE)
+        yield name, _HATCHED, field.confidence, low, high
+    if field.forbidden.max() > 0:
+        yield "forbidden", _COVERED, field.forbidden, 0.0, 2.0
 
 
 def _map(ax: "Axes", axes: Sequence[Axis], field: Field) -> Entries:
@@ -84,12 +88,17 @@ def _map(ax: "Axes", axes: Sequence[Axis], field: Field) -> Entries:
     from matplotlib.patches import Patch
 
     grid = [axis.grid(size) for axis, size in zip(axes, field.value.shape, strict=True)]
+    # A label's place and slant are read from the axes as they are.
+    axes[0].apply(ax, "x")
+    axes[1].apply(ax, "y")
     _shade(ax, grid, *field.yields or (field.confidence, CONFIDENCE))
+    if field.yields is not None:
+        _contours(ax, grid, field)
     lines: list[Any] = [("boundary", field.value, "-", "black", 1.8)]
     for (name, values), (dashes, colour) in zip(field.limits.items(), cycle(_LIMIT_STYLES)):
         lines.append((name, values, dashes, colour, 1.3))
     entries: Entries = []
-    if 0 < field.value.min() < field.value.max():
+    if 0 < field.value.min() < field.value.max() and _is_flat(field):
         # With no boundary to draw, these show where the limits are missed by the least.
         levels = np.unique(np.quantile(field.value, [0.01, 0.05, 0.15, 0.3, 0.5, 0.75]))
         ax.contour(*grid, field.value.T, levels, colors="grey", linewidths=0.6)
@@ -98,13 +107,16 @@ def _map(ax: "Axes", axes: Sequence[Axis], field: Field) -> Entries:
         if values.min() <= 0 < values.max():
             ax.contour(*grid, values.T, [0], colors=colour, linestyles=[dashes], linewidths=width)
             entries.append((Line2D([], [], color=colour, linestyle=dashes, linewidth=width), name))
-    for name, values, *ends in _areas(field):
-        style = _AREAS[name]
-        area = ax.contourf(*grid, values.T, ends, hatches=[style.get("hatch")])
-        area.set(**style)
+    for name, style, values, *ends in _areas(field):
+        fill = {"colors": style["facecolor"], "hatches": [style.get("hatch")], "zorder": 1.5}
+        ax.contourf(*grid, values.T, ends, **fill).set(**style)
         entries.append((Patch(**style), name))
-    axes[1].apply(ax, "y")
     return entries
+
+
+def _is_flat(field: Field) -> bool:
+    """Whether no contour of the yield is there to be seen."""
+    return field.yields is None or field.yields[0].max() <= field.yields[1].levels[0]
 
 
 def _shade(ax: "Axes", grid: list[np.ndarray], scores: np.ndarray, shades: Shades) -> None:
@@ -117,8 +129,29 @@ def _shade(ax: "Axes", grid: list[np.ndarray], scores: np.ndarray, shades: Shade
     bar.set_ticks(ticks.tolist(), labels=shades.names, fontsize="small", **PLAIN)
 
 
+def _contours(ax: "Axes", grid: list[np.ndarray], field: Field) -> None:
+    """Of the yield, each named where it is furthest from the next, if there is room."""
+    assert field.yields is not None
+    scores, shades = field.yields
+    slope = uniform_filter(np.hypot(*np.gradient(scores)), _ROOM)
+    free = ~maximum_filter(field.forbidden > 0, 4 * _ROOM, mode="constant", cval=True)
+    for level, name in zip(shades.levels, shades.names, strict=True):
+        # The boundary stands for a required level.
+        if level in shades.required or not scores.min() < level < scores.max():
+            continue
+        style = {"colors": "#404040", "linewidths": 0.4, "linestyles": "-", "zorder": 1.2}
+        line = ax.contour(*grid, scores.T, [level], **style)
+        gap = min(abs(level - other) for other in shades.levels if other != level)
+        slopes = np.where(free & (np.abs(scores - level) < slope / 2), slope, np.inf)
+        if slopes.min() * _ROOM < gap:
+            i, j = np.unravel_index(slopes.argmin(), slopes.shape)
+            place = [(grid[0][i], grid[1][j])]
+            line.clabel(fmt={level: name}, fontsize="x-small", colors="black", manual=place)
+
+
 def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
     x, entries = axis.grid(len(field.value)), Entries()
+    axis.apply(ax, "x")
     # The calls have the lowest part of the axes.
     if field.yields is None:
         ax.plot(x, ndtr(field.confidence), color=BLUE)
@@ -141,7 +174,7 @@ def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
         if len(crossings := x[1:][np.diff(values <= 0)]):
             lines = ax.vlines(crossings, 0.12, 1, colors=colour, linestyles=dashes, **upright)
             entries.append((lines, name))
-    for name, values, low, high in _areas(field):
+    for name, style, values, low, high in _areas(field):
         where = (low < values) & (values < high)
-        entries.append((ax.fill_between(x, 0.12, 1, where, **_AREAS[name], **upright), name))
+        entries.append((ax.fill_between(x, 0.12, 1, where, **style, **upright), name))
     return entries

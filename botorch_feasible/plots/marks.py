@@ -79,7 +79,9 @@ class Marks:
             )
             entries.append((outline, self._named("box", "box")))
         if self.design is not None:
-            x, y, *_ = [*self.design[columns], 0.5]
+            x, y, *_ = [*self.design[columns], _CALLS["violating"][-1]]
+            if flat:
+                ax.axvline(x, color="black", linestyle=":", linewidth=1)
             face = "none" if "design" in self.elsewhere else "#FFD60A"
             style = {"edgecolors": "black", "transform": frame, "zorder": 5, "clip_on": False}
             star = ax.scatter(x, y, 240 * size, marker="*", facecolors=face, **style)

@@ -49,28 +49,28 @@ def yield_shades(alphas: Sequence[float], least: float) -> Shades:
     """Brown where the risk exceeds every alpha, green where it is within all, and else grey.
 
     Args:
-        alphas: the allowed risks; none, if the yield need not reach anything.
+        alphas: the allowed risks; with none, the hue turns at one half.
         least: the least risk that can be told from none.
     """
     from matplotlib import colormaps
 
     stated = {alpha for alpha in alphas if alpha > 0}
     count = max(2, math.floor(-math.log10(max(least, _BEYOND * min(stated, default=0)))))
-    usual = [0.9, 0.5, *(10.0**-k for k in range(1, count + 1, -(-count // _DECADES)))]
+    usual = [0.9, 0.5, *(10.0**-k for k in {1, *range(count, 0, -count // _DECADES)})]
     apart = [r for r in usual if all(abs(ndtri(r) - ndtri(alpha)) > 0.2 for alpha in stated)]
     risks = sorted([*stated, *apart], reverse=True)
     # A band's yields reach a level if its largest risk does.
     largest = np.array([1.0, *risks])
-    good = int((largest <= min(alphas, default=1.0)).sum()) or 1
-    bad = min(int((largest > max(alphas, default=1.0)).sum()), len(largest) - good)
+    good = int((largest <= min(alphas, default=0.5)).sum()) or 1
+    bad = min(int((largest > max(alphas, default=0.5)).sum()), len(largest) - good)
     colours = [
-        *colormaps["BrBG"](np.linspace(0.38, 0.2, bad))[::-1],
+        *colormaps["BrBG"](np.linspace(0.4, 0.24, bad))[::-1],
         *colormaps["Greys"](np.linspace(0.08, 0.3, len(largest) - good - bad)),
-        *colormaps["BrBG"](np.linspace(0.6, 0.8, good)),
+        *colormaps["BrBG"](np.linspace(0.6, 0.72, good)),
     ]
-    required = ", required" if len(set(alphas)) == 1 else ""
+    required = "\nrequired" if len(set(alphas)) == 1 else ""
     return Shades(
-        "yield: probability of meeting " + ("the specification" if required else "all limits"),
+        "yield: probability of meeting all limits",
         tuple(-ndtri(risks)),
         tuple(colours),
         tuple(_yield(risk) + required * (risk in stated) for risk in risks),
