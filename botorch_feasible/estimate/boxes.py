@@ -22,8 +22,9 @@ _STARTERS = 512
 _ROOM = 0.15
 # A box is drawn in by at most so many octaves, bisected so often; each trial draws joint paths.
 _OCTAVES, _TRIALS = 16.0, 7
-# A side that leads this much deeper adds little risk, and is drawn in by this share of the octaves.
-_DEEPER, _SPARED = 1.0, 0.2
+# A side that gains this share of the most margin that any gains adds little risk. It is drawn in
+# by the first of these shares of the octaves that will do.
+_DEEPER, _SPARED = 0.1, (0.02, 0.2, 1.0)
 
 
 def box(band: SimultaneousBand, around: Tensor | None = None) -> Tensor:
@@ -92,7 +93,8 @@ class _Fitter:
         ends, probes = (space.to_unit(part) - anchor for part in fitted)
         probes = torch.cat([torch.zeros_like(probes[:1]), probes])
         halfway = space.from_unit(anchor + ends.diag_embed().flatten(0, 1) / 2)
-        deeper = band.depth(halfway) > self._depth + _DEEPER
+        gains = -band.upper_bound(halfway, self._depth)
+        deeper = gains > _DEEPER * gains.max().abs()
 
         def scaled(offsets: Tensor, octaves: Tensor) -> Tensor:
             low, high = 0.5 ** octaves.view_as(ends)
@@ -101,8 +103,8 @@ class _Fitter:
         def holds(octaves: Tensor) -> Tensor:
             return torch.tensor([band.holds(scaled(probes, octaves))], device=anchor.device)
 
-        alike = ends.new_full((1, ends.numel()), _OCTAVES)
-        for most in (alike.masked_fill(deeper, _SPARED * _OCTAVES), alike):
+        for share in _SPARED:
+            most = ends.new_full((1, ends.numel()), _OCTAVES).masked_fill(deeper, share * _OCTAVES)
             if holds(most):
                 return scaled(ends, bisect(holds, most, torch.zeros_like(most), _TRIALS)[0])
         return None

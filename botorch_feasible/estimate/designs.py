@@ -95,12 +95,8 @@ def one_design(assessment: Assessment, x: Any, name: str) -> Tensor:
     if design.numel() != space.dim:
         raise ValueError(f"{name} must be one design, got shape {tuple(design.shape)}.")
     design = design.reshape(-1)
-    if (
-        faulty := (design != space.snapped(design.clamp(*space.bounds), torch.inf))
-        .nonzero()
-        .tolist()
-    ):
-        j = faulty[0][0]
+    if (faulty := design != space.snapped(design.clamp(*space.bounds), torch.inf)).any():
+        j = int(faulty.nonzero()[0])
         legal = space.discrete.get(j, tuple(space.bounds[:, j].tolist()))
         raise ValueError(
             f"{name} must be a design within the bounds, but {space.names[j]!r} is "

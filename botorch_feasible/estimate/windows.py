@@ -85,7 +85,9 @@ def slice_window(estimator: Estimator, through: Tensor, columns: list[int], kept
     core = _padded(focus, _MAP_ROOM)
     free = [j for j in columns if j not in posterior.space.discrete]
     for _ in range(_HALVINGS):
-        if (score(torch.lerp(*window[:, columns], spread)) <= 0).double().mean() >= _VISIBLE:
+        if (
+            score(window[0, columns].lerp(window[1, columns], spread)) <= 0
+        ).double().mean() >= _VISIBLE:
             break
         half = (window.diff(dim=0) / 2).maximum(core.diff(dim=0)) / 2
         centre = core.mean(0).clamp(half, 1 - half)

@@ -111,7 +111,7 @@ def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], note: str = "", **pla
 
     if not entries:
         return
-    under = {
+    under: dict[str, Any] = {
         "loc": "upper center",
         "bbox_to_anchor": (0.5, 0),
         "bbox_transform": offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points"),

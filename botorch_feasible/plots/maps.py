@@ -32,6 +32,12 @@ _LIMIT_STYLES: list[Any] = list(
     product(["--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))], [RED, GREEN, PURPLE, ORANGE])
 )
 _HATCHED = {"facecolor": "none", "edgecolor": "#404040", "hatch": "////", "linewidth": 0}
+_CONTOUR: dict[str, Any] = {
+    "colors": "#404040",
+    "linewidths": 0.4,
+    "linestyles": "-",
+    "zorder": 1.2,
+}
 _COVERED = {"facecolor": "#8C8C8C", "linewidth": 0}
 # Doubt that covers less than this share of a map hides under the boundary, so the legend says so.
 _HAIRLINE = 0.005
@@ -139,8 +145,7 @@ def _contours(ax: "Axes", grid: list[np.ndarray], field: Field) -> None:
         # The boundary stands for a required level.
         if level in shades.required or not scores.min() < level < scores.max():
             continue
-        style = {"colors": "#404040", "linewidths": 0.4, "linestyles": "-", "zorder": 1.2}
-        line = ax.contour(*grid, scores.T, [level], **style)
+        line = ax.contour(*grid, scores.T, [level], **_CONTOUR)
         gap = min(abs(level - other) for other in shades.levels if other != level)
         slopes = np.where(free & (np.abs(scores - level) < slope / 2), slope, np.inf)
         if slopes.min() * _ROOM < gap:
@@ -166,7 +171,7 @@ def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
         ax.grid(axis="y", linewidth=0.4)
         for level in shades.required:
             ax.axhline(level, color="black", linewidth=1)
-    upright = {"transform": ax.get_xaxis_transform()}
+    upright: dict[str, Any] = {"transform": ax.get_xaxis_transform()}
     if (inside := field.value <= 0).any():
         band = ax.fill_between(x, 0.12, 1, inside, color=BLUE, alpha=0.2, lw=0, **upright)
         entries.append((band, "estimate"))

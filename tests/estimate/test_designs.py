@@ -2,12 +2,14 @@
 
 import math
 
+import pandas as pd
 import pytest
 import torch
 from scipy import stats
 
-from botorch_feasible import Estimate, FeasibleSet, QuantileSet, Tolerances, below
-from tests.estimate.known import bowl, cube, grid, sobol, stock, told
+from botorch_feasible import Choice, Estimate, FeasibleSet, Integers, QuantileSet, Tolerances, below
+from botorch_feasible.estimate.shunned import Shunned
+from tests.estimate.known import bowl, cube, grid, paths, sobol, stock, told
 
 
 def volume(box):
@@ -93,6 +95,76 @@ def test_a_box_allows_for_tolerances():
     room = 1 - stats.norm.ppf(0.95, scale=0.1)
     assert box[1].sum() <= room
     assert volume(box) > 0.85 * room**2 / 4
+
+
+def holds(box, design):
+    return bool(((box[0] <= design) & (design <= box[1])).all())
+
+
+def test_a_box_around_a_design_is_the_largest_that_holds_it(ball):
+    box = ball.box(around=pd.Series({"x3": 0.5, "x1": 0.67, "x2": 0.5}))
+    assert holds(box, box.new_tensor([0.67, 0.5, 0.5]))
+    assert (bowl(corners(box)) <= 0.04).all()
+    assert volume(box) > 0.85 * 0.34 * 2 * (0.04 - 0.17**2)
+
+
+@pytest.mark.parametrize("slope", [1.0, 0.0], ids=["corner", "face"])
+def test_a_box_around_a_design_at_its_level_keeps_the_promise(slope):
+    X, weights = sobol(16, 2), torch.tensor([1.0, slope], dtype=torch.float64)
+    model = stock(X, 2 * (0.5 - X) @ weights, 1.0)
+    estimate = Estimate(model, FeasibleSet(cube(2), below(0.0)))
+    design = estimate.safest(lambda x: bowl(x, 0.3))
+    box = estimate.box(around=design)
+    assert holds(box, design)
+    assert (0.5 - box[0]) @ weights <= 0
+    assert box[1, 0] - box[0, 0] > 0.3
+    assert volume(box) > (0.15 if slope else 0)
+    assert (paths(model, box[0].lerp(box[1], grid(12, 2))) <= 0).all(1).double().mean() > 0.93
+
+
+def test_a_box_around_a_design_with_discrete_and_uncertain_inputs():
+    bounds = {"n": Integers(1, 9), "x": (0, 1), "kind": Choice(["a", "b"])}
+    problem = QuantileSet(bounds, {"s": stats.uniform(0, 1)}, below(8.0), alpha=0.1)
+    weights = torch.tensor([1.0, 4, 2, 1], dtype=torch.float64)
+    box = told(problem, lambda X: X @ weights, 24).estimate().box(around=[4, 0.1, "b"])
+    assert box[:, [0, 2]].tolist() == [[1, 1], [4, 1]]
+    assert box[0, 1] == 0
+    assert 0.25 < box[1, 1] <= 0.275
+
+
+@pytest.mark.parametrize(
+    ("around", "named"),
+    [
+        ([0.5, 0.5, 1.5], "within the bounds, but 'x3' is 1.5"),
+        ([[0.5] * 3] * 2, "one design"),
+        ({"x1": 0.5}, "x2"),
+        ([0.9, 0.5, 0.5], "leaves it out"),
+    ],
+)
+def test_a_box_is_refused_around_what_is_no_design_of_the_set(ball, around, named):
+    with pytest.raises(ValueError, match=named):
+        ball.box(around=around)
+
+
+def test_a_box_is_refused_around_a_design_in_doubt_or_forbidden():
+    X, problem = (
+        0.3 * grid(6, 1),
+        FeasibleSet(cube(1), below(1.0), constraint=lambda x: x[:, 0] > 0.1),
+    )
+    estimate = Estimate(stock(X, 0.8 - X[:, 0], 0.1), problem)
+    for around, named in (([0.9], "itself is not known"), ([0.05], "forbids")):
+        with pytest.raises(ValueError, match=named):
+            estimate.box(around=around)
+
+
+def test_a_box_is_cut_clear_of_a_shunned_cube_on_the_side_of_its_design():
+    space = FeasibleSet(cube(2), below(0.0)).space
+    whole = space.bounds
+    shunned = Shunned(space, whole.new_tensor([[0.25, 0.5]]), whole.new_tensor([[0.125]]))
+    assert shunned.cut(whole).tolist() == [[0.375, 0], [1, 1]]
+    kept = shunned.cut(whole, whole.new_tensor([0.05, 0.5]))
+    assert kept.tolist() == [[0, 0], [0.125, 1]]
+    assert shunned.meets(torch.stack([whole, kept])).tolist() == [True, False]
 
 
 def test_known_constraints_bound_every_answer():
