@@ -19,7 +19,7 @@ _MAP_ROOM, _CORNER_ROOM = 0.5, 0.04
 _HALVINGS, _VISIBLE = 20, 0.05
 # Points that measure that share, and the particles and moves that find the set in a slice.
 _POINTS, _PARTICLES, _MOVES = 1024, 256, 2
-# The most values of a discrete input that each get a tick.
+# The most values of a discrete input that each get a tick; of twice so many, every other does.
 _TICKS = 12
 # Steps along each input by which the most telling ones are found.
 _STEPS = 17
@@ -111,7 +111,8 @@ def axes_of(space: Box, window: Tensor, columns: list[int]) -> list[plots.Axis]:
             scaled = numbers.log() if log else numbers
             ends = scaled[[0, -1]].lerp(scaled[[1, -2]], -0.49)
             low[j], high[j] = (ends.exp() if log else ends).tolist()
-            ticks = tuple(numbers[:: -(-len(numbers) // _TICKS)].tolist())
+            if len(numbers) <= 2 * _TICKS:
+                ticks = tuple(numbers[:: 1 + (len(numbers) > _TICKS)].tolist())
         axes.append(plots.Axis(name, low[j], high[j], log, ticks=ticks))
     return axes
 

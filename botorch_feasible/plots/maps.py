@@ -108,7 +108,8 @@ def _map(ax: "Axes", axes: Sequence[Axis], field: Field) -> Entries:
         # With no boundary to draw, these show where the limits are missed by the least.
         levels = np.unique(np.quantile(field.value, [0.01, 0.05, 0.15, 0.3, 0.5, 0.75]))
         ax.contour(*grid, field.value.T, levels, colors="grey", linewidths=0.6)
-        entries.append((Line2D([], [], color="grey", linewidth=0.6), "equal miss"))
+        miss = Line2D([], [], color="grey", linewidth=0.6)
+        entries.append((miss, "equal miss (none qualifies)"))
     for name, values, dashes, colour, width in lines:
         if values.min() <= 0 < values.max():
             ax.contour(*grid, values.T, [0], colors=colour, linestyles=[dashes], linewidths=width)
@@ -167,7 +168,8 @@ def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
         low, high = shades.levels[0] - _MARGIN, shades.levels[-1] + _MARGIN
         ax.plot(x, scores.clip(low, high), color=GREEN, linewidth=2)
         ax.set(ylim=(low - 0.16 * (high - low), high + 0.05 * (high - low)), ylabel=shades.label)
-        ax.set_yticks(shades.levels, shades.names, fontsize="small", **PLAIN)
+        names = [name.replace("\n", " ") for name in shades.names]
+        ax.set_yticks(shades.levels, names, fontsize="small", **PLAIN)
         ax.grid(axis="y", linewidth=0.4)
         for level in shades.required:
             ax.axhline(level, color="black", linewidth=1)
