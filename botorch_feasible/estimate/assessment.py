@@ -24,6 +24,8 @@ from botorch_feasible.problems import Observations
 from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import FIRST, find, measure
 
+#: Of the claims in a summary, and of the best design by which a study stops.
+LEVEL = 0.95
 # Nodes are refined until they displace this share of the model's own error, or of the set.
 _NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
 # Designs in doubt over which the expected error is summed, and the precision of their weights.
@@ -114,6 +116,10 @@ class Assessment(Estimator):
     def __init__(self, coarse: SetPosterior, evidence: Evidence | None = None) -> None:
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
         self.evidence = evidence
+
+    def about(self, posterior: SetPosterior) -> "Assessment":
+        """Of another posterior of the same model, to which the earlier errors do not belong."""
+        return Assessment.of(posterior, self.evidence and self.evidence._replace(errors=()))
 
     @cached_property
     def shunned(self) -> Shunned:

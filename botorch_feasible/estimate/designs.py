@@ -1,6 +1,5 @@
 """Single designs to act on: the nearest, the safest, the cheapest."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -9,12 +8,10 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.band import SimultaneousBand, lone_width
-from botorch_feasible.estimate.search import MEMBERS, evolve
-from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.posterior.integration import on_cube
+from botorch_feasible.problems.objective import Function, evaluated
+from botorch_feasible.sampling.evolution import MEMBERS, evolve
 from botorch_feasible.sampling.walk import Score
-
-Objective = Callable[[Tensor], Any]
 
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
@@ -63,7 +60,7 @@ def safest(assessment: Assessment, level: float) -> Tensor:
     refuse(band, "No design is")
 
 
-def cheapest(assessment: Assessment, level: float, objective: Objective) -> Tensor:
+def cheapest(assessment: Assessment, level: float, objective: Function) -> Tensor:
     """The design with the least objective, among those that are in the set at the level.
 
     The search finds wherever the model is too hopeful, so it needs the caution of a whole set.
@@ -124,16 +121,10 @@ def _first_likely(band: SimultaneousBand, designs: Tensor) -> Tensor | None:
     return likely[0].cpu() if len(likely) else None
 
 
-def _evaluate(objective: Objective, designs: Tensor) -> Tensor:
-    values = as_float64(objective(designs.cpu()), "The objective's result", designs.device).detach()
-    if values.shape not in ((len(designs),), (len(designs), 1)):
-        raise ValueError(
-            f"objective must return one number per design, shape ({len(designs)},), for a tensor "
-            f"of shape {tuple(designs.shape)}; it returned shape {tuple(values.shape)}."
-        )
-    if not values.isfinite().all():
+def _evaluate(objective: Function, designs: Tensor) -> Tensor:
+    if not (values := evaluated(objective, designs)).isfinite().all():
         raise ValueError("objective must be finite on the set; it returned a NaN or inf.")
-    return values.reshape(-1)
+    return values
 
 
 def refuse(band: SimultaneousBand, subject: str) -> NoReturn:

@@ -3,24 +3,28 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import boxes, designs
-from botorch_feasible.estimate.assessment import Assessment, Estimator
+from botorch_feasible.estimate.assessment import LEVEL, Assessment, Estimator
 from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.conservative import Conservative
+from botorch_feasible.estimate.importance import Shares, at_design, in_set
+from botorch_feasible.estimate.optimum import Optimum
+from botorch_feasible.estimate.optimum_summary import study_facts, summarise_optimum
 from botorch_feasible.estimate.pictures import Picture
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.estimate.vorobev import Vorobev
 from botorch_feasible.numerics.tensors import CPU, as_count, as_level, no_autograd
-from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.immutable import Immutable, bare_copy
+from botorch_feasible.problems.objective import Function, Objective
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,21 +41,44 @@ class Estimate(Immutable):
         model: a Gaussian process on the problem's inputs, in the user's units.
         output: an index or a name, for the set of that output's limits alone.
         seed: of the Monte Carlo figures.
+        minimize, maximize: the objective of `best`, as for a `Study`.
     """
 
     problem: Problem
-    _estimator: Estimator
-    _assessment: Assessment
+    _given: Assessment
     _calls: Observations | None = None
     _n_initial = 0
     _remarks: Sequence[tuple[str, str]] = ()
     _stop_reason: str | None = None
+    _rule: Estimator | None = None  # by default, the plug-in one
+
+    _kinds: ClassVar[dict[type[Problem], type["Estimate"]]] = {}
+
+    def __init_subclass__(cls, of: type[Problem] | None = None) -> None:
+        super().__init_subclass__()
+        if of is not None:
+            Estimate._kinds[of] = cls
+
+    def __new__(cls, model: Any = None, problem: Any = None, **options: Any) -> "Estimate":
+        kinds = (kind for of, kind in cls._kinds.items() if isinstance(problem, of))
+        return super().__new__(next(kinds, cls))
 
     def __init__(
-        self, model: Model, problem: Problem, *, output: int | str | None = None, seed: int = 0
+        self,
+        model: Model,
+        problem: Problem,
+        *,
+        output: int | str | None = None,
+        seed: int = 0,
+        minimize: Function | str | None = None,
+        maximize: Function | str | None = None,
     ) -> None:
-        posterior = SetPosterior.of(model, problem, as_count(seed, "seed", 0))
-        self._adopt(Assessment(posterior.only(output)))
+        posterior = SetPosterior.unaimed(model, problem, as_count(seed, "seed", 0)).only(output)
+        if (objective := Objective.of(problem, minimize, maximize)) is None:
+            posterior = posterior.aimed_at_doubt()
+        else:
+            posterior = OptimumPosterior(posterior, objective)
+        self._set(_given=Assessment.of(posterior), problem=posterior.problem)
 
     @classmethod
     def of(
@@ -63,11 +90,10 @@ class Estimate(Immutable):
         remarks: Sequence[tuple[str, str]],
     ) -> "Estimate":
         """The estimate of a study."""
-        estimate = cls.__new__(cls)
-        estimate._set(
-            _calls=calls, _n_initial=n_initial, _stop_reason=stop_reason, _remarks=remarks
-        )
-        return estimate._adopt(assessment)
+        estimate = cls.__new__(cls, problem=(problem := assessment.coarse.problem))
+        estimate._set(_given=assessment, problem=problem, _calls=calls, _n_initial=n_initial)
+        estimate._set(_stop_reason=stop_reason, _remarks=remarks)
+        return estimate
 
     def contains(self, x: Any) -> Tensor:
         """Whether each of `... x d` designs is in the estimate. None outside the box is."""
@@ -77,19 +103,84 @@ class Estimate(Immutable):
         """The posterior probability that each of `... x d` designs is in the true set."""
         return self._at(x, self._assessment.posterior.probability)
 
-    def failure_probability(self, x: Any, level: float = 0.95) -> FailureProbability:
+    def failure_probability(
+        self, x: Any = None, level: float = 0.95, *, by_output: bool = False
+    ) -> FailureProbability | dict[str, FailureProbability]:
         """P(f(x, S) not in feasible) at `... x d` designs of a `QuantileSet`, within the box.
+
+        Args:
+            x: left out for a `FailureSet`, which has no design.
+            by_output: gives a dict, with one for each output that has a limit, on its own.
 
         Returns:
             Its posterior `mean` and `sd`, and `lower` and `upper` ends that hold it at `level`.
         """
-        level, posterior = as_level(level), self._assessment.posterior
-        if not posterior.space.contains(self.problem.check_designs(x, "x", posterior.device)).all():
+        level, names = as_level(level), self.problem.output_names
+        if not by_output:
+            return self._risk(x, level, None)
+        return {names[i]: self._risk(x, level, i) for i in self.problem.feasible.limited}
+
+    def _risk(self, x: Any, level: float, output: int | None) -> FailureProbability:
+        space = self._given.coarse.space
+        if x is None:
+            raise TypeError("failure_probability needs the designs x; only a FailureSet has none.")
+        if not space.contains(self.problem.check_designs(x, "x", space.bounds.device)).all():
             raise ValueError(
                 "x must lie within the bounds, and be a legal design: the model knows no other."
             )
-        fields = partial(risk, self._assessment, level)
+        fields = partial(risk, self._given, level, output)
         return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
+
+    @no_autograd
+    def importance(self, x: Any = None) -> dict[str, float]:
+        """From each input's name to its Shapley effect, the largest first. They sum to 1.
+
+        Args:
+            x: a design, for the effects of the uncertain inputs on whether it fails. Without one,
+                they are those of the design inputs on whether a design is in the set; or, for a
+                `FailureSet`, those of its inputs on failure.
+
+        Raises:
+            ValueError: if by the model that never happens, or always.
+        """
+        if (shares := self._shares if x is None else self._shares_at(x)) is None:
+            what = (
+                "the set is empty, or holds everything" if x is None else "x never fails, or always"
+            )
+            raise ValueError(f"No input is important: by the model, {what}.")
+        return dict(shares)
+
+    @cached_property
+    @no_autograd
+    def _shares(self) -> Shares | None:
+        return in_set(self._assessment)
+
+    def _shares_at(self, x: Any) -> Shares | None:
+        if self.problem.uncertainty is None:
+            raise TypeError(
+                f"importance(x) is of the uncertain inputs at a design, and a "
+                f"{type(self.problem).__name__} lacks one or the other. Call importance()."
+            )
+        return at_design(self._given.coarse, designs.one_design(self._given, x, "x"))
+
+    @no_autograd
+    def best(self, level: float = 0.95) -> Tensor:
+        """The d values of the best design, by the objective, that qualifies with this probability.
+
+        Raises:
+            ValueError: if no design is known to.
+        """
+        if not isinstance(self._given, Optimum):
+            raise TypeError(
+                "best needs an objective: give the Study minimize or maximize. For a cheap one, "
+                "safest(objective) gives the best design of the set as it is known."
+            )
+        if (best := self._given.best(as_level(level))) is None:
+            raise ValueError(
+                f"No design is known to be in the set with probability {level:g}. Run more "
+                "simulations, or lower `level`; `nearest()` gives the one that comes nearest."
+            )
+        return best.design.cpu().clone()
 
     @property
     def volume(self) -> float:
@@ -122,14 +213,14 @@ class Estimate(Immutable):
 
     def vorobev(self) -> "Estimate":
         """The Vorob'ev expectation: the likeliest designs, up to the set's expected volume."""
-        return bare_copy(self)._adopt(Vorobev(self._assessment))
+        return self._ruled_by(Vorobev(self._assessment))
 
     def conservative(self, level: float = 0.95) -> "Estimate":
         """A part of the estimate that is wholly in the true set with probability `level`.
 
         It is empty if the data support no such promise.
         """
-        return bare_copy(self)._adopt(Conservative(self._band(level)))
+        return self._ruled_by(Conservative(self._band(level)))
 
     @no_autograd
     def nearest(self) -> designs.Nearest:
@@ -137,7 +228,7 @@ class Estimate(Immutable):
         return designs.nearest(self._assessment)
 
     @no_autograd
-    def safest(self, objective: designs.Objective | None = None, level: float = 0.95) -> Tensor:
+    def safest(self, objective: Function | None = None, level: float = 0.95) -> Tensor:
         """The d values of the design that is deepest in the set, the model's doubt counted.
 
         Args:
@@ -197,6 +288,12 @@ class Estimate(Immutable):
         return picture.draw(ax, inputs, through)
 
     def __repr__(self) -> str:
+        if (
+            self._rule is None
+            and isinstance(self._given, Optimum)
+            and (best := self._given.best(LEVEL))
+        ):
+            return f"Estimate(objective={best.objective:.6g}, still_to_gain={best.gain:.2g})"
         return f"Estimate(volume={self.volume:.3g}, expected_error={self.expected_error:.3g})"
 
     def __str__(self) -> str:
@@ -205,10 +302,19 @@ class Estimate(Immutable):
     def _repr_html_(self) -> str:
         return self._report.html()
 
-    def _adopt(self, estimator: Estimator) -> "Estimate":
-        assessment = estimator.assessment
-        self._set(_estimator=estimator, _assessment=assessment, problem=assessment.coarse.problem)
-        return self
+    @property
+    def _assessment(self) -> Assessment:
+        """Of the whole set."""
+        return self._given.whole if isinstance(self._given, Optimum) else self._given
+
+    @property
+    def _estimator(self) -> Estimator:
+        return self._rule or self._assessment
+
+    def _ruled_by(self, rule: Estimator) -> "Estimate":
+        other = bare_copy(self)
+        other._set(_rule=rule)
+        return other
 
     def _band(self, level: float) -> SimultaneousBand:
         return SimultaneousBand(self._assessment, as_level(level))
@@ -216,13 +322,26 @@ class Estimate(Immutable):
     @cached_property
     @no_autograd
     def _report(self) -> Report:
-        report = summarise(self._estimator, self._calls, self._stop_reason)
+        report = self._summary()
         return replace(report, facts=[*report.facts, *self._remarks])
+
+    def _summary(self) -> Report:
+        given, reason = self._given, self._stop_reason
+        if not isinstance(given, Optimum):
+            return summarise(
+                self._estimator, self._calls, reason, None if self._rule else self._shares
+            )
+        if self._rule is None and (best := given.best(LEVEL)) is not None:
+            return summarise_optimum(given, best, reason)
+        report = summarise(self._estimator, None, reason, None)
+        lacking = [("Best design", f"none is known to qualify with {LEVEL:.0%} confidence")]
+        facts = [*report.facts, *lacking * (self._rule is None), *study_facts(given, reason)]
+        return replace(report, facts=facts)
 
     @no_autograd
     def _at(self, x: Any, function: Callable[[Tensor], Tensor], allowed: bool = True) -> Tensor:
         """A function of designs that is zero outside the box, and at any but `allowed` ones."""
-        posterior = self._assessment.coarse
+        posterior = self._given.coarse
         points = self.problem.check_designs(x, "x", posterior.device)
         rows = points.reshape(-1, self.problem.dim)
         valid = posterior.space.contains(rows)

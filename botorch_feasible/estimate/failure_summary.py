@@ -5,24 +5,26 @@ from collections.abc import Sequence
 import torch
 from scipy.special import ndtri
 
+from botorch_feasible.estimate.assessment import LEVEL
+from botorch_feasible.estimate.importance import Shares
 from botorch_feasible.estimate.modes import FailureMode
 from botorch_feasible.estimate.reliability import Reliability
 from botorch_feasible.estimate.report import Report
-from botorch_feasible.estimate.summary import ROUGH, Facts, call_facts, percent
+from botorch_feasible.estimate.summary import ROUGH, Facts, call_facts, importance_facts, percent
 
-_LEVEL = 0.95
 # The most ways to fail in the table, and the most inputs: those that lie furthest out.
 _WAYS, _INPUTS = 4, 12
 
 
 def summarise_failure(
-    whole: Reliability, modes: Sequence[FailureMode], stop_reason: str | None
+    whole: Reliability, modes: Sequence[FailureMode], stop_reason: str | None, shares: Shares | None
 ) -> Report:
     problem = whole.coarse.problem
     facts = [("Specification", problem.specification), *_probability(whole)]
     facts += [(f"Way {i + 1}", mode_text(mode)) for i, mode in enumerate(modes[: 2 * _WAYS])]
     if rest := modes[2 * _WAYS :]:
         facts.append(("Other ways", f"{len(rest)}, with {percent(sum(m.share for m in rest))}"))
+    facts += importance_facts(shares)
     if whole.evidence is not None:
         facts += call_facts(whole, whole.evidence.calls, stop_reason)
     if whole.unseen is not None:
@@ -41,12 +43,12 @@ def mode_text(mode: FailureMode) -> str:
 
 
 def _probability(whole: Reliability) -> Facts:
-    mean, _, lower, upper = map(float, whole.probability(_LEVEL))
+    mean, _, lower, upper = map(float, whole.probability(LEVEL))
     if whole.sample.volume == 0:
-        bound = f"no failure found: at most {upper:.2g}, with {_LEVEL:.0%} confidence"
+        bound = f"no failure found: at most {upper:.2g}, with {LEVEL:.0%} confidence"
         index = [("Reliability index", f"at least {-ndtri(upper):.2f}")] * (upper < 1)
         return [("Failure probability", bound), *index]
-    interval = f"from {lower:.3g} to {upper:.3g} with {_LEVEL:.0%} confidence"
+    interval = f"from {lower:.3g} to {upper:.3g} with {LEVEL:.0%} confidence"
     error = f"{percent(whole.expected_error)} of that probability"
     if whole.expected_error > ROUGH:
         error += ". It is only roughly known: run more simulations before acting on it."

@@ -42,12 +42,11 @@ class Yield:
                 "design passes or does not. Leave `show` out, or state a QuantileSet."
             )
         fine = (posterior if allowed else posterior.about(problem.with_alpha(_RISK))).measuring()
-        nodes = (
-            fine.nodes if len(fine.nodes) <= _NODES else fine.uncertainty.nodes(_NODES, fine.device)
-        )
-        self._posterior = fine.on(nodes)
+        self._posterior = fine.surveying(min(filter(None, allowed), default=0.0), _NODES)
         least = 0.0 if any(allowed) else _RISK
-        self.shades = plots.yield_shades(allowed, max(least, float(nodes.weights.min())))
+        self.shades = plots.yield_shades(
+            allowed, max(least, float(self._posterior.nodes.weights.min()))
+        )
 
     def trace(self, plane: Plane, value: np.ndarray) -> np.ndarray:
         """Its normal scores, given the plug-in set's `value` on the same grid."""

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_feasible.estimate.assessment import Assessment, Evidence
+from botorch_feasible.estimate.assessment import LEVEL, Assessment, Evidence
 from botorch_feasible.estimate.band import lone_width
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
 from botorch_feasible.sampling import WeightedSample
 
-#: At which a study's stop and its summary take the best design.
-LEVEL = 0.95
 # The search finds wherever the model is too hopeful, so its promise may fail at so many places.
 _PLACES = 4
 # The designs of the rough search from which the careful one starts, and that one's effort.
@@ -53,8 +51,7 @@ class Optimum(Assessment, of=OptimumPosterior):
     @cached_property
     @no_autograd
     def whole(self) -> Assessment:
-        evidence = self.evidence and self.evidence._replace(errors=())
-        return Assessment(self.coarse.whole.aimed_at_doubt(), evidence)
+        return self.about(self.coarse.whole.aimed_at_doubt())
 
     @cached_property
     def sample(self) -> WeightedSample:
@@ -87,16 +84,25 @@ class Optimum(Assessment, of=OptimumPosterior):
             self._found[level] = self._search(level)
         return self._found[level]
 
+    def promises(self, designs: Tensor) -> Tensor:
+        """Which designs are far enough inside for the usual level."""
+        return self._bound(self._cautious(LEVEL), LEVEL, designs) <= 0
+
+    def _cautious(self, level: float) -> SetPosterior:
+        return self.posterior.widened(self.caution(level, _PLACES))
+
+    def _bound(self, cautious: SetPosterior, level: float, designs: Tensor) -> Tensor:
+        high = cautious.upper_bound(designs, lone_width(level)) + _HAIR * cautious.scale
+        return high.where(self.shunned.clear(designs), torch.inf)
+
     def _search(self, level: float) -> Best | None:
         coarse, rough = self.coarse, self.coarse.tried
         if len(rough.cheapest(sure=False).designs) == 0:
             return None
-        cautious = self.posterior.widened(self.caution(level, _PLACES))
-        slack = _HAIR * float(coarse.scale)
+        cautious = self._cautious(level)
 
         def ends(designs: Tensor) -> Tensor:
-            high = cautious.upper_bound(designs, lone_width(level)) + slack
-            high = high.where(self.shunned.clear(designs), torch.inf)
+            high = self._bound(cautious, level, designs)
             return torch.stack([self.posterior.quick_interval(designs)[:, 0], high], dim=-1)
 
         starters = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]

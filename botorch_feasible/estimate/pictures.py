@@ -49,7 +49,7 @@ class Picture:
         self._yield = Yield(self._assessment.posterior) if show == "yield" else None
 
     def draw(self, ax: "Axes | None", inputs: Any, through: Any) -> "Figure":
-        space, columns = self._space, _columns(self._problem, inputs)
+        space, columns = self._space, columns_of(self._problem, inputs)
         if through is None and set(columns) >= set(space.varying):
             labelled = [j for j in columns if j in space.choices]
             if ax is None and len(labelled) == 1 < len(columns) <= 3:
@@ -159,7 +159,7 @@ class Picture:
         return plots.corner(axes, designs[:, columns].cpu().numpy(), marks, title, ax)
 
 
-def _columns(problem: Problem, inputs: Any) -> list[int]:
+def columns_of(problem: Problem, inputs: Any) -> list[int]:
     if inputs is None:
         return problem.space.varying
     given = [inputs] if isinstance(inputs, str | int) else list(inputs)

@@ -36,9 +36,8 @@ class FailureProbability(NamedTuple):
 
 def risk(assessment: Assessment, level: float, output: int | None, designs: Tensor) -> Tensor:
     """`N x 4`: the fields of a `FailureProbability`, of all the limits or of one output's."""
-    whole = assessment.posterior if output is None else assessment.coarse
-    posterior = whole.measuring(output)
-    caution = Assessment(posterior, assessment.evidence).caution(level)
+    posterior = (assessment.posterior if output is None else assessment.coarse).measuring(output)
+    caution = assessment.about(posterior).caution(level)
     errors = _errors(posterior, designs)
     # The set's own nodes resolve the designs near its boundary, and those that fail often.
     rough = errors[:, 1] > _RESOLVED * errors[:, 0]
@@ -47,12 +46,12 @@ def risk(assessment: Assessment, level: float, output: int | None, designs: Tens
     fields = designs.new_empty(len(designs), 4)
     if not rough.all():
         fields[~rough] = _risk(posterior, caution, level, designs[~rough], errors[~rough])
-    for group, own in aimed_at(posterior, designs, rough.nonzero()[:, 0], caution):
+    for group, own in _aimed_at(posterior, designs, rough.nonzero()[:, 0], caution):
         fields[group] = _risk(own, caution, level, designs[group], _errors(own, designs[group]))
     return fields
 
 
-def aimed_at(
+def _aimed_at(
     posterior: QuantilePosterior, designs: Tensor, left: Tensor, caution: Tensor
 ) -> Iterator[tuple[Tensor, QuantilePosterior]]:
     """Among these indices, groups of designs that fail alike, each on nodes of its own."""

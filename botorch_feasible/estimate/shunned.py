@@ -39,9 +39,8 @@ class Shunned:
         unit = space.to_unit(designs)
         if not calls.varied(region.limited).any():
             return cls(space, unit[:1], torch.full_like(unit[:1, :1], torch.inf))
-        measured = ~calls.Y[:, region.limited].isnan().any(-1)
-        violates = measured & ~region.contains(calls.Y.nan_to_num())
-        against = suspect & (violates | ~measured)
+        meets, violates = calls.verdicts(region)
+        against = suspect & ~meets
         # With alpha above 0, one result counts at its node, and does not decide.
         alpha = problem.uncertainty.alpha if problem.uncertainty else 0
         if not alpha:

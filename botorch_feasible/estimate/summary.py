@@ -4,6 +4,7 @@ import math
 
 from botorch_feasible.estimate.assessment import Estimator
 from botorch_feasible.estimate.designs import Nearest, nearest
+from botorch_feasible.estimate.importance import Shares, leading
 from botorch_feasible.estimate.limits import boundary_shares
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.unseen import gap_in_box, gap_in_set, widest_peak
@@ -34,7 +35,9 @@ _CRASHES_AS_FAILURES = (
 Facts = list[tuple[str, str]]
 
 
-def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str | None) -> Report:
+def summarise(
+    estimator: Estimator, calls: Observations | None, stop_reason: str | None, shares: Shares | None
+) -> Report:
     problem = estimator.assessment.coarse.problem
     title = f"{estimator.title} of a {type(problem).__name__}"
     facts = [("Specification", problem.specification)]
@@ -47,7 +50,8 @@ def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str
         caption = (
             "Extent of each input in the set. This is a projection, not a safe box: see box()."
         )
-        return Report(title, facts + _found(estimator) + study, caption, _extents(estimator))
+        facts += _found(estimator) + importance_facts(shares)
+        return Report(title, facts + study, caption, _extents(estimator))
     if estimator.assessment.sample.volume > 0:
         reason = "0: no design is known well enough. The plain estimate is not empty."
         return Report(title, [*facts, ("Volume", reason), *study])
@@ -56,6 +60,10 @@ def summarise(estimator: Estimator, calls: Observations | None, stop_reason: str
     table = [("input", "value"), *zip(problem.names, values, strict=True)]
     facts += _empty(estimator, best, stop_reason)
     return Report(title, facts + study, "The design that comes nearest, from nearest():", table)
+
+
+def importance_facts(shares: Shares | None) -> Facts:
+    return [("Leading inputs", leading(shares))] if shares and len(shares) > 1 else []
 
 
 def _found(estimator: Estimator) -> Facts:

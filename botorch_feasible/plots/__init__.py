@@ -2,6 +2,7 @@
 
 from botorch_feasible.plots.canvas import Axis, panels
 from botorch_feasible.plots.corner import corner
+from botorch_feasible.plots.failures import Failures, Way, failure_bars, failure_map
 from botorch_feasible.plots.maps import Field, set_map
 from botorch_feasible.plots.marks import Marks
 from botorch_feasible.plots.progress import progress
@@ -10,10 +11,14 @@ from botorch_feasible.plots.shades import CONFIDENCE, Shades, yield_shades
 __all__ = [
     "CONFIDENCE",
     "Axis",
+    "Failures",
     "Field",
     "Marks",
     "Shades",
+    "Way",
     "corner",
+    "failure_bars",
+    "failure_map",
     "panels",
     "progress",
     "set_map",

@@ -17,7 +17,7 @@ from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes
 from botorch_feasible.problems.scores import REACH
-from botorch_feasible.problems.uncertainty import Uncertainty
+from botorch_feasible.problems.source import Source
 from botorch_feasible.sampling.likeliest import Ascent, best_apart, distinct
 from botorch_feasible.sampling.shifted import ShiftedMixture
 
@@ -37,7 +37,7 @@ class Aim:
     """Searches of a posterior's uncertain inputs, in their normal scores."""
 
     def __init__(self, posterior: NodalPosterior) -> None:
-        self._posterior, self._law = posterior, posterior.uncertainty
+        self._posterior, self._law = posterior, posterior.uncertainty.law
         self._smooth = posterior.space.bounds.new_tensor(self._law.smooth)
 
     @no_autograd
@@ -83,21 +83,21 @@ class Aim:
     def _violation(self, designs: Tensor, width: float, scores: Tensor) -> Tensor:
         """`N x S`, at `N x S x m` scores."""
         posterior = self._posterior
-        inputs = self._law.combine(designs[:, None], self._law.from_scores(scores))
+        inputs = posterior.problem.combine(designs[:, None], self._law.from_scores(scores))
         if width == 0:
             return posterior.faces.violation(posterior.kriging.mean(inputs))
         law = posterior.law_at(inputs.flatten(0, 1))
         return posterior.faces.interval(law.mean, width * law.sd)[:, 1].view(scores.shape[:2])
 
 
-def mixture_about(centres: Tensor, law: Uncertainty) -> ShiftedMixture:
+def mixture_about(centres: Tensor, law: Source) -> ShiftedMixture:
     """Each distinct centre gets an equal share, so that no design is served worse than another."""
     centres, smooth = centres[distinct(centres, _SAME, _MOST)], centres.new_tensor(law.smooth)
-    stretch = (1 + centres.square().sum(-1).mean() / smooth.sum()).sqrt()
+    stretch = (1 + centres.square().sum(-1).mean() / smooth.sum().clamp_min(1)).sqrt()
     return ShiftedMixture.even(centres, stretch**smooth, _WIDE)
 
 
-def drawn_nodes(mixture: ShiftedMixture, law: Uncertainty, size: int) -> Nodes:
+def drawn_nodes(mixture: ShiftedMixture, law: Source, size: int) -> Nodes:
     """The weights sum to 1 by a change of the heavy ones alone, which decide nothing."""
     scores, weights = mixture.draw(size, Stream(mixture.centres.device, 0))
     heavy = weights.square() / weights.square().sum()

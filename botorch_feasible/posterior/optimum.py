@@ -27,6 +27,7 @@ from botorch_feasible.posterior.integration import (
     thinned,
 )
 from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.quantile import QuantilePosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
 from botorch_feasible.sampling.evolution import MEMBERS, evolve
@@ -128,6 +129,9 @@ class OptimumPosterior(SetPosterior):
 
     def about(self, problem: Problem) -> SetPosterior:
         return self if problem is self.problem else self.whole.about(problem)
+
+    def measuring(self, output: int | None = None) -> QuantilePosterior:
+        return self.whole.measuring(output)
 
     def deciding_outputs(self, designs: Tensor) -> Tensor:
         return self.whole.deciding_outputs(designs)

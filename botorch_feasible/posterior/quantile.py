@@ -44,6 +44,8 @@ _AIMED = 5e-3
 _FINE_PILOTS = 128
 # The nodes for a promise about a few like designs: a probability is then good to about 1%.
 _NEAR_NODES = 4096
+# The shares of the way to the quantile at which those of a survey lie.
+_RADII = (0.2, 0.5, 0.8, 1.1)
 # So many times the working nodes get a close call before a much larger pool does.
 _MIDDLE = 10
 # The designs that are drawn jointly, and the paths of each that size its falls.
@@ -80,10 +82,17 @@ class QuantilePosterior(RankedPosterior):
             return self
         return self.about_centres(Aim(self).at_quantile(pilots, self.alpha), len(self.nodes))
 
+    def surveying(self, alpha: float, size: int) -> Self:
+        """On at most so many nodes, for risks from a half down to `alpha` at any design."""
+        if not (self._can_aim and 0 < alpha < _AIMED):
+            return self.on(self.nodes if len(self.nodes) <= size else self.nodes_of(size))
+        centres = Aim(self).at_quantile(self.spread(PILOTS // 2, self.stream(0, 3)), alpha)
+        return self.about_centres(torch.cat([share * centres for share in _RADII]), size)
+
     def about_centres(self, centres: Tensor, size: int) -> Self:
         """On so many nodes, drawn about these normal scores."""
         other = bare_copy(self)
-        other._mixture = mixture_about(centres, self.uncertainty)
+        other._mixture = mixture_about(centres, self.uncertainty.law)
         other._use(other.nodes_of(size))
         return other
 
@@ -95,7 +104,7 @@ class QuantilePosterior(RankedPosterior):
     def nodes_of(self, size: int) -> Nodes:
         if self._mixture is None:
             return super().nodes_of(size)
-        return drawn_nodes(self._mixture, self.uncertainty, size)
+        return drawn_nodes(self._mixture, self.uncertainty.law, size)
 
     @property
     def _window(self) -> int:

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -15,17 +16,11 @@ from botorch_feasible.problems.source import Source
 
 
 class Compound(Source):
-    """Sources whose values are their coordinates, in the order given."""
+    """In the order given. Only if their values are their coordinates can it make a row."""
 
     _parts: tuple[Source, ...]
 
     def __init__(self, parts: Sequence[Source]) -> None:
-        for part in parts:
-            if part.names != part.value_names:
-                raise ValueError(
-                    f"{part!r} can stand beside Tolerances only, since the simulator's second "
-                    "argument is the curve. Give the other inputs as further channels of it."
-                )
         names = _names(parts)
         self._set(
             _parts=tuple(parts),
@@ -38,11 +33,26 @@ class Compound(Source):
         )
 
     def draw(self, unit: Tensor) -> Tensor:
-        units = unit.split([part.unit_dim for part in self._parts], dim=-1)
-        return torch.cat([p.draw(own) for p, own in zip(self._parts, units, strict=True)], dim=-1)
+        return torch.cat([p.draw(own) for p, own in self._by_draw(unit)], dim=-1)
 
     def from_scores(self, scores: Tensor) -> Tensor:
-        return from_scores(self._parts, scores)
+        return torch.cat([p.from_scores(own) for p, own in self._by_draw(scores)], dim=-1)
+
+    @property
+    def dependence(self) -> Tensor:
+        return torch.block_diag(*(part.dependence for part in self._parts))
+
+    def own_scores(self, scores: Tensor) -> Tensor:
+        return torch.cat([p.own_scores(own) for p, own in self._by_draw(scores)], dim=-1)
+
+    def at_own_scores(self, scores: Tensor) -> Tensor:
+        return torch.cat([p.at_own_scores(own) for p, own in self._by_column(scores)], dim=-1)
+
+    def _by_draw(self, table: Tensor) -> Iterator[tuple[Source, Tensor]]:
+        return zip(self._parts, table.split([p.unit_dim for p in self._parts], -1), strict=True)
+
+    def _by_column(self, table: Tensor) -> Iterator[tuple[Source, Tensor]]:
+        return zip(self._parts, table.split([len(p.names) for p in self._parts], -1), strict=True)
 
     @property
     def table(self) -> Tensor:
@@ -52,20 +62,20 @@ class Compound(Source):
         return torch.cat([part.support(cut) for part in self._parts], dim=-1)
 
     def decode(self, coordinates: Tensor) -> Tensor:
-        columns = coordinates.split([len(part.names) for part in self._parts], dim=-1)
-        return torch.cat([p.decode(own) for p, own in zip(self._parts, columns, strict=True)], -1)
+        return torch.cat([p.decode(own) for p, own in self._by_column(coordinates)], dim=-1)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self._parts))
 
 
-def from_scores(sources: Sequence[Source], scores: Tensor) -> Tensor:
-    """The sources' coordinates side by side."""
-    parts = scores.split([source.unit_dim for source in sources], dim=-1)
-    return torch.cat([s.from_scores(own) for s, own in zip(sources, parts, strict=True)], dim=-1)
-
-
-def as_one(sources: Sequence[Source]) -> Source | None:
+def as_one(sources: list[Source]) -> Source | None:
+    """For a row of the simulator's."""
+    for source in sources * (len(sources) > 1):
+        if source.names != source.value_names:
+            raise ValueError(
+                f"{source!r} can stand beside Tolerances only, since the simulator's last "
+                "argument is the curve. Give the other inputs as further channels of it."
+            )
     return Compound(sources) if len(sources) > 1 else next(iter(sources), None)
 
 
@@ -76,7 +86,7 @@ def combinations(sources: Sequence[Source]) -> int:
 
 def crossed(lists: Sequence[Listed]) -> Scenarios:
     """The list of all those combinations."""
-    names = Compound(lists).names
+    names = cast(Source, as_one([*lists])).names
     rows = torch.cartesian_prod(*(torch.arange(len(each), device=CPU) for each in lists)).T
     pairs = list(zip(lists, rows, strict=True))
     weights = torch.stack([each.weights[row] for each, row in pairs]).prod(0)

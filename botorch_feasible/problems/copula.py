@@ -54,11 +54,15 @@ class Correlated(Laws):
         return self._correlation.clone()
 
     def draw(self, unit: Tensor) -> Tensor:
-        scores = torch.special.ndtri(unit.clamp(_EDGE, 1 - _EDGE)) @ self._factor.T
+        scores = self.own_scores(torch.special.ndtri(unit.clamp(_EDGE, 1 - _EDGE)))
         return super().draw(torch.special.log_ndtr(scores).exp().clamp(_EDGE, 1 - _EDGE))
 
-    def from_scores(self, scores: Tensor) -> Tensor:
-        return super().from_scores(scores @ self._factor.T.to(scores))
+    @property
+    def dependence(self) -> Tensor:
+        return self.correlation
+
+    def own_scores(self, scores: Tensor) -> Tensor:
+        return scores @ self._factor.T.to(scores)
 
     def for_worst_case(self) -> Laws:
         if self.unit_dim < len(self.names):

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import Stream
-from botorch_feasible.problems.compound import Compound
+from botorch_feasible.problems.compound import as_one
 from botorch_feasible.problems.laws import Tolerances
 from botorch_feasible.problems.regions import as_region
 from botorch_feasible.problems.scenarios import Listed
@@ -48,7 +48,7 @@ class FailureSet(Problem):
                 "Tolerances belong to a design, and a FailureSet has none. Give the law of each "
                 "value as made, as in {'width': stats.norm(12, 0.1)}."
             )
-        law = Compound(sources) if len(sources) > 1 else sources[0]
+        law = cast(Source, as_one(sources))
         space = ScoreBox(law.names, law.table[:, [0, -1]].T, table=law.table)
         self._set(space=space, input_space=space, constraint=None, uncertain=uncertain, _law=law)
         self._set(feasible=as_region(feasible, output_names))

@@ -134,6 +134,9 @@ class Laws(Source):
         return torch.stack(columns, dim=-1).detach()
 
     def from_scores(self, scores: Tensor) -> Tensor:
+        return self.at_own_scores(self.own_scores(scores))
+
+    def at_own_scores(self, scores: Tensor) -> Tensor:
         values = values_at(self.table, scores)
         for j, law in enumerate(self._laws):
             if law.discrete:

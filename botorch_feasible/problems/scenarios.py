@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.numerics.normal import cdf
@@ -89,6 +90,36 @@ class Listed(Source):
         """`N x 1`, from which each row is drawn."""
         order, shares = self._by_remoteness
         return torch.special.ndtri(shares[order.argsort()] - self._weights / 2)[:, None]
+
+    @property
+    def dependence(self) -> Tensor:
+        covariance = self._own(self._coordinates).T.cov(correction=0, aweights=self._weights)
+        sd = torch.atleast_2d(covariance).diag().sqrt().clamp_min(1e-150)
+        return (covariance / sd.outer(sd)).fill_diagonal_(1.0)
+
+    def own_scores(self, scores: Tensor) -> Tensor:
+        return self._own(self.from_scores(scores).cpu()).to(scores)
+
+    def at_own_scores(self, scores: Tensor) -> Tensor:
+        values, shares = self._columns
+        levels = cdf(scores).cpu().reshape(-1, len(values)).T.contiguous()
+        ranks = torch.searchsorted(shares, levels).clamp(max=len(self) - 1)
+        return values.gather(1, ranks).T.reshape(scores.shape).to(scores)
+
+    def _own(self, rows: Tensor) -> Tensor:
+        """The normal score of the middle of each value's share."""
+        values, shares = self._columns[0], pad(self._columns[1], (1, 0))
+        low, high = (
+            torch.searchsorted(values, rows.T.contiguous(), right=r) for r in (False, True)
+        )
+        return torch.special.ndtri((shares.gather(1, low) + shares.gather(1, high)).T / 2)
+
+    @cached_property
+    @no_autograd
+    def _columns(self) -> tuple[Tensor, Tensor]:
+        """`m x N`: each column in order, and the share of the law up to each value."""
+        values, order = self._coordinates.T.contiguous().sort()
+        return values, self._weights[order].cumsum(-1)
 
     def _at(self, ranking: tuple[Tensor, Tensor], unit: Tensor) -> Tensor:
         rank = torch.searchsorted(ranking[1], unit[..., 0].contiguous())

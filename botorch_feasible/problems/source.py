@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.tensors import CPU
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.scores import straight
 
@@ -34,6 +36,19 @@ class Source(Immutable, ABC):
     @abstractmethod
     def from_scores(self, scores: Tensor) -> Tensor:
         """The same of `... x unit_dim` normal scores, far into the tails and on their device."""
+
+    @property
+    def dependence(self) -> Tensor:
+        """The `m x m` correlations of the coordinates' own normal scores."""
+        return torch.eye(len(self.names), dtype=torch.float64, device=CPU)
+
+    def own_scores(self, scores: Tensor) -> Tensor:
+        """Those of a draw's coordinates, from the scores that make it."""
+        return scores
+
+    @abstractmethod
+    def at_own_scores(self, scores: Tensor) -> Tensor:
+        """The coordinates, each at its own score."""
 
     @property
     def table(self) -> Tensor:

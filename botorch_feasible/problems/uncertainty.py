@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.problems.box import Box
-from botorch_feasible.problems.compound import as_one, combinations, crossed, from_scores
+from botorch_feasible.problems.compound import Compound, as_one, combinations, crossed
 from botorch_feasible.problems.copula import FROZEN_NORMAL, MultivariateNormal
 from botorch_feasible.problems.laws import Laws, Tolerances
 from botorch_feasible.problems.names import MAX_SCENARIOS, as_names, check_limit
@@ -49,6 +49,7 @@ class Uncertainty:
         tolerances: all the `Tolerances` among them as one source, or None.
         toleranced: the design's column that each of their errors belongs to.
         other: the rest as one source, or None.
+        law: all of them as one, whose coordinates are a node.
     """
 
     def __init__(self, uncertain: Any, space: Box, alpha: float | None) -> None:
@@ -56,7 +57,8 @@ class Uncertainty:
         tolerances = [part for part in parts if isinstance(part, Tolerances)]
         others = [part for part in parts if not isinstance(part, Tolerances)]
         self.sources: list[Source] = [*tolerances, *others]
-        self.tolerances, self.other = as_one(tolerances), as_one(others)
+        self.tolerances, self.other = as_one([*tolerances]), as_one(others)
+        self.law = Compound(self.sources) if len(self.sources) > 1 else self.sources[0]
         self.space, self.alpha = space, alpha
         toleranced = self.tolerances.names if self.tolerances else ()
         if unknown := [name for name in toleranced if name not in space.names]:
@@ -86,7 +88,7 @@ class Uncertainty:
 
     @property
     def unit_dim(self) -> int:
-        return sum(source.unit_dim for source in self.sources)
+        return self.law.unit_dim
 
     @property
     def listed(self) -> Listed | None:
@@ -99,18 +101,9 @@ class Uncertainty:
         return tuple(free for source in self._drawn for free in source.continuous)
 
     @property
-    def smooth(self) -> tuple[bool, ...]:
-        """For each normal score of a node, whether its values follow it without steps."""
-        return tuple(each for source in self.sources for each in source.smooth)
-
-    def from_scores(self, scores: Tensor) -> Tensor:
-        """Node values of `... x unit_dim` normal scores."""
-        return from_scores(self.sources, scores)
-
-    @property
     def finite(self) -> bool:
         """Whether it takes only listed or whole values."""
-        return not any(self.smooth)
+        return self.law.finite
 
     @property
     def least_nodes(self) -> int:

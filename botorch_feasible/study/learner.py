@@ -17,7 +17,6 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
-from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import Surrogate
@@ -192,10 +191,9 @@ class Learner:
         if fitted.suspects:
             left_out = f"rows {fitted.suspects}, which the other results contradict, are left out"
             remarks.append(("Suspects", left_out))
-        if isinstance(whole.coarse, SimulatedPosterior):
+        if isinstance(getattr(whole.coarse, "whole", whole.coarse), SimulatedPosterior):
             remarks.append(("Simulated designs", "judged by their own results, as free of noise"))
-        evidence = whole.evidence and whole.evidence._replace(errors=())
-        own = whole if output is None else Assessment.of(whole.coarse.only(output), evidence)
+        own = whole if output is None else whole.about(whole.coarse.only(output))
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
 
     def check(self, state: State) -> Check | None:
