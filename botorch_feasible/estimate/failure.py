@@ -38,7 +38,7 @@ def _meaningless(name: str) -> Callable[..., NoReturn]:
 class FailureEstimate(Estimate, of=FailureSet):
     """Its points are rows of uncertain values, and its `volume` is the failure probability."""
 
-    best, box, conservative, nearest, safest, vorobev = map(  # type: ignore[assignment]
+    best, box, conservative, nearest, safest, vorobev = map(
         _meaningless, ("best", "box", "conservative", "nearest", "safest", "vorobev")
     )
 
@@ -61,7 +61,7 @@ class FailureEstimate(Estimate, of=FailureSet):
         return self.problem.decode(self._whole.values(scores).cpu())
 
     @no_autograd
-    def plot(  # type: ignore[override]
+    def plot(
         self, ax: "Axes | None" = None, *, inputs: Sequence[str | int] | None = None, **others: Any
     ) -> "Figure":
         """The ways to fail: on a map for one or two inputs, and else by their most likely points.

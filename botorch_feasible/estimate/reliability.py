@@ -152,7 +152,8 @@ class Reliability(Assessment, of=FailurePosterior):
         mean = paths.new_tensor(found) if found else paths.mean().clamp_min(LEAST_PROBABILITY / 2)
         error, least = paths.new_tensor([self.drawn.error, LEAST_PROBABILITY * (not found)])
         fields = with_sampling_error(mean, paths, cautious, error, level)
-        return FailureProbability(*fields[:3].cpu(), fields[3].maximum(least).cpu())
+        fields[3] = fields[3].maximum(least)
+        return FailureProbability(*fields.cpu())
 
     @cached_property
     @no_autograd

@@ -86,7 +86,9 @@ def failure_map(
     entries += marks.draw(ax, axes, list(range(len(axes))))
     for way, colour in zip(ways, cycle(_COLOURS)):
         x, y, *_ = [*way.scores, 0.5]
-        entries.append((ax.scatter(x, y, 260, colour, "*", edgecolors="black", zorder=5), way.name))
+        entries.append(
+            (ax.scatter(x, y, 260, colour, marker="*", edgecolors="black", zorder=5), way.name)
+        )
     ax.set_title(title, fontsize="medium", **PLAIN)
     legend(ax, entries, marks.note)
     return figure

@@ -60,8 +60,10 @@ class Chart(Protocol):
 class Verdicts(Protocol):
     """What is used here of a `SetPosterior`."""
 
-    problem: Problem
     device: torch.device
+
+    @property
+    def problem(self) -> Problem: ...
 
     @property
     def chart(self) -> Chart: ...

@@ -79,7 +79,9 @@ class Fitting:
         starts = model.starts if isinstance(model, ProcessModel) else start.fits
         crashes = fit_crashes(ran.X[:, : raw.width], ran.crashed, problem, starts)
         calibrated = raw.scaled(factors, data.has_known_noise)
-        posterior = SetPosterior.unaimed(calibrated, problem, seed, crashes and crashes.kriging)
+        posterior = SetPosterior.unaimed(
+            calibrated, problem, seed, crashes.kriging if crashes else None
+        )
         errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
         finite = problem.finite and isinstance(problem, FeasibleSet)
         if finite and calls.clean(problem.feasible, raw.noisy):

@@ -15,6 +15,7 @@ from botorch_feasible.test_functions.awkward import (
 )
 from botorch_feasible.test_functions.case import Case
 from botorch_feasible.test_functions.curves import Catalyst, Shield
+from botorch_feasible.test_functions.failures import FAILURES, FailureCase
 from botorch_feasible.test_functions.feasible import Branin, Intro, Tower, TwoBranins
 from botorch_feasible.test_functions.measures import (
     data_profile,
@@ -29,6 +30,7 @@ from botorch_feasible.test_functions.modes import (
     FourBranch,
     ShortColumn,
 )
+from botorch_feasible.test_functions.optima import OPTIMA, OptimumCase
 from botorch_feasible.test_functions.quantile import BraninMod, DoubleCamel, Hartmann4
 from botorch_feasible.test_functions.returns import (
     Bowl,
@@ -47,6 +49,8 @@ from botorch_feasible.test_functions.robust import (
 from botorch_feasible.test_functions.small import Compressor, OTLCircuit, Piston, Trid5, Trid7
 
 __all__ = [
+    "FAILURES",
+    "OPTIMA",
     "BatchReactor",
     "Bowl",
     "Branin",
@@ -61,6 +65,7 @@ __all__ = [
     "Diode",
     "DoubleCamel",
     "FailingBranin",
+    "FailureCase",
     "FourBranch",
     "Hartmann4",
     "Intro",
@@ -70,6 +75,7 @@ __all__ = [
     "LogBranin",
     "NoisyBranin",
     "OTLCircuit",
+    "OptimumCase",
     "Piston",
     "RareLoad",
     "Shield",
