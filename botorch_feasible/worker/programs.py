@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import signal
+import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -32,7 +34,6 @@ class Programs:
             os.environ.pop(_MARK, None)
 
     def _running(self) -> list[psutil.Process]:
-        """The oldest first: a script whose child ends before it is told to would skip its trap."""
         roots = []
         for pid in set(self._children()) - self._earlier:
             with suppress(psutil.Error):
@@ -41,24 +42,10 @@ class Programs:
             with suppress(psutil.Error):
                 if process.pid != os.getpid() and process.environ().get(_MARK) == self._mark:
                     roots.append(process)
-        found = {}
-        for root in roots:
-            with suppress(psutil.Error):
-                for process in [root, *root.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        found[process] = process.create_time(), process.pid
-        return sorted(found, key=found.__getitem__)
+        return roots
 
     def end(self) -> None:
-        """Returns when they have gone. It reaps none, which would hide their exit from the call."""
-        processes = self._running()
-        for stop in (psutil.Process.terminate, psutil.Process.kill):
-            for process in filter(_alive, processes):
-                with suppress(psutil.Error):
-                    stop(process)
-            limit = time.monotonic() + _GRACE
-            while any(map(_alive, processes)) and time.monotonic() < limit:
-                time.sleep(0.01)
+        _end(self._running())
 
     def _children(self) -> list[int]:
         if self._mark:
@@ -69,6 +56,41 @@ class Programs:
                 map(int, Path(f"/proc/self/task/{self._thread}/children").read_text().split())
             )
         return []
+
+
+def end_session(leader: subprocess.Popen[bytes]) -> None:
+    """Ends a program that was started in a session of its own, and all that it has started."""
+    members = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if (os.getsid(pid) if hasattr(os, "getsid") else pid) == leader.pid:
+                members.append(psutil.Process(pid))
+    try:
+        _end(members)
+    finally:  # a second Ctrl-C cuts the grace short, and a trap may have started others
+        if members and hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(leader.pid, signal.SIGKILL)
+        leader.poll()
+
+
+def _end(roots: list[psutil.Process]) -> None:
+    """Returns when they and their children have gone. It reaps none, which would hide an exit."""
+    found = {}
+    for root in roots:
+        with suppress(psutil.Error):
+            for process in [root, *root.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    found[process] = process.create_time(), process.pid
+    # The oldest first: a script whose child ends before it is told to would skip its trap.
+    processes = sorted(found, key=found.__getitem__)
+    for stop in (psutil.Process.terminate, psutil.Process.kill):
+        for process in filter(_alive, processes):
+            with suppress(psutil.Error):
+                stop(process)
+        limit = time.monotonic() + _GRACE
+        while any(map(_alive, processes)) and time.monotonic() < limit:
+            time.sleep(0.01)
 
 
 def _alive(process: psutil.Process) -> bool:

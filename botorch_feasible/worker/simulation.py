@@ -12,6 +12,7 @@ import numpy as np
 
 from botorch_feasible.numerics.arrays import as_array, is_named, pick
 from botorch_feasible.worker.deadline import Deadline
+from botorch_feasible.worker.printout import Printout, ProgramError, SetupError
 
 #: A call's outputs, the message of its failure, or why its value is no result.
 Outcome = list[float] | str | TypeError | ValueError
@@ -52,6 +53,11 @@ class Simulation:
     def _call(self, arguments: tuple[Any, ...]) -> Outcome:
         try:
             value = self.simulator(**arguments[0]) if self.by_name else self.simulator(*arguments)
+            value = value.named(self.outputs) if isinstance(value, Printout) else value
+        except SetupError:  # no fault of the design's, so nothing is to be recorded
+            raise
+        except ProgramError as error:
+            return str(error)
         except Exception:
             return traceback.format_exc().rstrip()
         try:
