@@ -25,6 +25,7 @@ class Asked(NamedTuple):
     """A pending row, its model inputs, what was foreseen there, and whether it is an audit.
 
     Attributes:
+        id: its number among all the journal's asks, from 1.
         foreign: whether it was asked for another set.
         barred: whether this problem forbids it, so that it only waits to be cancelled.
     """
@@ -34,12 +35,18 @@ class Asked(NamedTuple):
     prediction: Prediction | None
     audit: bool
     foreign: bool
+    id: int
     barred: bool = False
 
 
 @dataclass
 class Told:
-    """A call: its row as told, its fields in `Observations`, and its ask if it had one."""
+    """A call: its row as told, its fields in `Observations`, and its ask if it had one.
+
+    Attributes:
+        id: of the ask that it answers, though another call may have done so first.
+        file: a digest of the file that it was told from.
+    """
 
     row: Tensor
     X: Tensor
@@ -49,6 +56,8 @@ class Told:
     predicted_variance: Tensor
     asked: Asked | None
     failure: str | None
+    id: int | None = None
+    file: str | None = None
     retracted: bool = False
 
 
@@ -60,6 +69,8 @@ class Book:
         self._blank = problem.bounds.new_full((problem.n_outputs,), math.nan)
         self.told: list[Told] = []
         self.asked: list[Asked] = []
+        self.asks: dict[int, Asked] = {}  # pending or not, by id
+        self._cancelled: list[Asked] = []
         self._observations: Observations | None = None
 
     def __len__(self) -> int:
@@ -77,6 +88,10 @@ class Book:
     def pending(self) -> Tensor:
         rows = [asked.row for asked in self.asked if not asked.barred]
         return self._table(rows, len(self._problem.row_names))
+
+    @property
+    def pending_ids(self) -> list[int]:
+        return [asked.id for asked in self.asked if not asked.barred]
 
     @property
     def failures(self) -> dict[int, str]:
@@ -138,6 +153,10 @@ class Book:
             raise ValueError(f"index must be that of one of the {len(self)} calls, got {index}.")
         return int(index)
 
+    def awaits(self, row: Tensor, asked: list[Asked] | None = None) -> bool:
+        """Whether the row would clear a pending one, or one of these."""
+        return self._take(list(asked or self.asked), row, VERSION) is not None
+
     def check_pending(self, X: Tensor) -> None:
         left = list(self.asked)
         for i, row in enumerate(X):
@@ -175,14 +194,18 @@ class Book:
             law = record.get("prediction") if self.notes.holds("model") else None
             prediction = Prediction.parse(law, len(blank)) if law else None
             audit, foreign = record.get("audit") is True, not self.notes.holds("set")
-            self.asked.append(Asked(x, inputs, prediction, audit, foreign))
+            self.asked.append(Asked(x, inputs, prediction, audit, foreign, len(self.asks) + 1))
+            self.asks[len(self.asks) + 1] = self.asked[-1]
             return
-        asked = self._take(self.asked, x, version)
-        if event == "failure":
-            self.told.append(
-                Told(x, inputs, blank, blank, blank, blank, asked, str(record["message"]))
-            )
-        elif event == "result":
+        own = as_count(record["id"], "id") if "id" in record else None
+        asked = self._take(self.asked, x, version) if own is None else self._take_by_id(own)
+        origin = asked.id if asked else own, str(record["file"]) if "file" in record else None
+        if event == "cancel":
+            self._cancelled += [asked] if asked else []
+        elif event == "failure":
+            message = str(record["message"])
+            self.told.append(Told(x, inputs, blank, blank, blank, blank, asked, message, *origin))
+        else:
             y = vector(record, "y", len(blank), gaps=True)
             yvar = vector(record, "yvar", len(y)) if "yvar" in record else blank
             if (yvar < 0).any():
@@ -194,7 +217,7 @@ class Book:
             failure = f"The result was NaN or infinite in {lacking}." if lacking else None
             prediction = asked.prediction if asked else None
             mean, variance = prediction.seen_from(y, yvar) if prediction else (blank, blank)
-            self.told.append(Told(x, inputs, y, yvar, mean, variance, asked, failure))
+            self.told.append(Told(x, inputs, y, yvar, mean, variance, asked, failure, *origin))
 
     def _undo(self, numbers: set[int]) -> None:
         """Takes these calls out. Each design that has no result is pending again, once."""
@@ -238,6 +261,13 @@ class Book:
             pairs = enumerate(zip(asked[i].row.tolist(), row.tolist(), strict=True))
             if all(a == b or (j not in space.discrete and _rounds_to(a, b)) for j, (a, b) in pairs):
                 return asked.pop(i)
+        return None
+
+    def _take_by_id(self, wanted: int) -> Asked | None:
+        """Removes that ask, if it is pending or was cancelled."""
+        for asks in (self.asked, self._cancelled):
+            if wanted in (ids := [asked.id for asked in asks]):
+                return asks.pop(ids.index(wanted))
         return None
 
     def _table(self, rows: list[Tensor], width: int) -> Tensor:

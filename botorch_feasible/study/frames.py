@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from botorch_feasible.files.results import own_column
 from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.names import as_names
@@ -30,6 +31,13 @@ def calls_as_frame(
     return frame
 
 
+def with_ids(problem: Problem, frame: "DataFrame", **columns: Sequence[int | None]) -> "DataFrame":
+    """With these columns first, whose whole numbers stay so beside gaps."""
+    for place, (name, ids) in enumerate(columns.items()):
+        frame.insert(place, own_column(problem, name), np.array(ids, dtype=object))
+    return frame
+
+
 def split(problem: Problem, table: Any) -> tuple[Any, Any]:
     """The inputs and the outputs in one table. In a study's own, each call keeps its status."""
     found = names_of(table[0] if isinstance(table, list) and table else table)
@@ -48,5 +56,5 @@ def split(problem: Problem, table: Any) -> tuple[Any, Any]:
 
 def _columns(problem: Problem) -> tuple[str, ...]:
     names = problem.row_names + problem.output_names
-    names += tuple(own + "_of_call" * (own in names) for own in ("status", "message"))
+    names += tuple(own_column(problem, own) for own in ("status", "message"))
     return as_names(names, len(names), "", "In one table, inputs and outputs")

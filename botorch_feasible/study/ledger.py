@@ -7,7 +7,7 @@ journal refuses it, and goes there with the next write.
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -116,14 +116,25 @@ class Ledger:
                 self._refused.append(records)
                 raise
 
-    def retract(self, index: int) -> None:
+    def add(self, records: list[Record]) -> None:
+        """Add results that are safe elsewhere: all of them or, if the write fails, none."""
+        self._commit(records)
+
+    def retract(self, indices: Iterable[int]) -> None:
         with self.writing():
-            self._commit([{"event": "retract", "index": self.book.checked(index)}])
+            self._commit([{"event": "retract", "index": self.book.checked(i)} for i in indices])
 
     def cancel(self, X: Tensor) -> None:
         with self.writing():
             self.book.check_pending(X)
             self._commit([{"event": "cancel", "x": x} for x in X.tolist()])
+
+    def cancel_ids(self, ids: Iterable[int]) -> None:
+        with self.writing():
+            rows, ids = {a.id: a.row.tolist() for a in self.book.asked}, list(dict.fromkeys(ids))
+            if others := [own for own in ids if own not in rows]:
+                raise ValueError(f"The id {others[0]!r} is not pending.")
+            self._commit([{"event": "cancel", "x": rows[own], "id": int(own)} for own in ids])
 
     def outage(self, calls: list[int]) -> None:
         with self.writing():

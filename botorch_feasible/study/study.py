@@ -3,9 +3,10 @@
 import math
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from tqdm.auto import tqdm
 from botorch_feasible import plots
 from botorch_feasible.estimate import Estimate
 from botorch_feasible.estimate.report import Report
+from botorch_feasible.files.results import Results
+from botorch_feasible.files.studyfile import StudyFile
 from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit
 from botorch_feasible.numerics.tensors import as_count, as_number
@@ -35,11 +38,13 @@ from botorch_feasible.study.inputs import (
     as_variances,
     is_called_by_name,
 )
+from botorch_feasible.study.intake import Intake, Receipt
 from botorch_feasible.study.journal import Journal
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger
 from botorch_feasible.study.simulators import LocalCalls, PooledCalls
 from botorch_feasible.study.strays import outside, warn_of_strays
+from botorch_feasible.worker.launch import sharing_interrupts
 from botorch_feasible.worker.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -106,6 +111,12 @@ class Study:
         if journal is not None and journal.seed is None:
             self._ledger.flush()  # a path that cannot be written should fail now
 
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """The study of a study file, with the journal beside it, and any further `options`."""
+        file = StudyFile(path)
+        return cls(file.problem, **file.options | options)
+
     @property
     def X(self) -> Tensor:
         """The `n x width` rows that were told, in order."""
@@ -120,6 +131,16 @@ class Study:
     def pending(self) -> Tensor:
         """The rows that were asked, and neither told nor cancelled."""
         return self._ledger.book.pending
+
+    @property
+    def pending_ids(self) -> list[int]:
+        """Of the `pending` rows. Asks are numbered from 1, and no number is used again."""
+        return self._ledger.book.pending_ids
+
+    @property
+    def ids(self) -> list[int | None]:
+        """Of the rows of `X`; None for one that was not asked for."""
+        return [told.id for told in self._ledger.book.told]
 
     @property
     def failures(self) -> dict[int, str]:
@@ -188,6 +209,21 @@ class Study:
             if outside(self.problem, X).any():
                 warn_of_strays(self.problem, self.X, len(self._ledger) - len(X))
 
+    def tell_file(self, path: str | os.PathLike[str], sheet: str | None = None) -> Receipt:
+        """Add the results in a CSV file or a workbook, by `id` or by the inputs' names.
+
+        Rows that were told before, or have no result, are passed over. After an error, none counts.
+        """
+        file, ledger = Results(Path(path).expanduser(), self.problem, sheet), self._ledger
+        as_size(max(1, len(file.lines)), f"The number of results in {path}", MAX_CALLS)
+        with ledger.writing():
+            first, records = len(ledger), Intake(self.problem, ledger.book, file).records()
+            self._check_room(str(path), len(records))
+            ledger.add(records)
+            if records:
+                warn_of_strays(self.problem, self.X, first)
+            return Receipt(range(first, len(ledger)), len(file.lines) - len(records), file.blank)
+
     def to_frame(self) -> "DataFrame":
         """A row for each call: inputs, outputs, its `status`, and the `message` of a failure."""
         with self._ledger.lock:
@@ -205,13 +241,21 @@ class Study:
         state = self._ledger.state
         return None if len(state.pending) else self._learner.verdict(state, self.tolerance)
 
-    def cancel(self, X: Any) -> None:
-        """Withdraw pending rows that will not be simulated."""
-        self._ledger.cancel(self.problem.check_rows(X))
+    def conclude(self) -> str | None:
+        """`check()`, kept as the `stop_reason` that estimates then show."""
+        self._stop = self.check(), len(self._ledger)
+        return self.stop_reason
 
-    def retract(self, index: int) -> None:
-        """Take back the call of this index in `X`. It keeps its row, and is used no more."""
-        self._ledger.retract(index)
+    def cancel(self, X: Any = None, *, ids: Iterable[int] | None = None) -> None:
+        """Withdraw pending rows that will not be simulated, or those of these `ids`."""
+        if ids is None:
+            self._ledger.cancel(self.problem.check_rows(X))
+        else:
+            self._ledger.cancel_ids(ids)
+
+    def retract(self, index: int, *more: int) -> None:
+        """Take back the call of each index in `X`. It keeps its row, and is used no more."""
+        self._ledger.retract([index, *more])
         self._stop = None, 0
 
     def run(
@@ -252,7 +296,7 @@ class Study:
             if executor is None
             else PooledCalls(arguments, simulation, executor)
         )
-        with self._ledger.running():
+        with self._ledger.running(), sharing_interrupts():
             told = len(self._ledger)
             total = max(max_calls, told)
             bar = tqdm(total=total, initial=told, unit="call", miniters=1, disable=not progress)

@@ -1,0 +1,1 @@
+"""Users' files: tables as people save them, and the study file. It knows no study."""
