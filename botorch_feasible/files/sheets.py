@@ -156,7 +156,7 @@ def _grids(path: Path, sheet: str | None) -> tuple[str, dict[str, list[list[Any]
 
 
 def _workbook(path: Path, sheet: str | None) -> dict[str, list[list[Any]]]:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)), load_merged_cells=False)
     if sheet not in (None, *book.sheet_names):
         raise ValueError(f"{path} has no sheet {sheet!r}, but {listing(book.sheet_names)}.")
     return {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 # Fortran writes D for E, and drops the letter before an exponent of three digits.
 _NUMERAL = re.compile(
-    r"([+-]?)([\d.,' ]*\d[.,]?)(?:[edq]([+-]?\d+)|(?<=\d{2})([+-]\d{3}))?", re.IGNORECASE
+    r"([+-]?)([\d.,' ]*\d[.,]?)(?:[edq]([+-]?\d+)|([+-]\d{3}))?", re.IGNORECASE
 )
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _PLAIN = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ")
@@ -48,6 +48,8 @@ def decimal_marks(texts: Iterable[str]) -> str:
 def _readings(text: str) -> dict[str, float]:
     """By each decimal mark with which it is a number."""
     if not (match := _NUMERAL.fullmatch(text.translate(_PLAIN).strip())):
+        return {}
+    if match[4] and "." not in match[2]:
         return {}
     sign, digits, exponent, readings = match[1], match[2], match[3] or match[4], {}
     for mark, other in (".,", ",."):
