@@ -49,7 +49,7 @@ class Section:
 
     def check(self, word: str, known: Collection[str], what: str) -> None:
         if word not in known:
-            hint = f"the nearest is {nearest(word, known)!r}, of {', '.join(known)}"
+            hint = f"the nearest is {nearest(word, known)!r} (of: {', '.join(known)})"
             raise self.error(f"unknown {what} {word!r}; {hint if known else 'there is none'}.")
 
     def get(self, key: str, kinds: type | tuple[type, ...], default: Any = None) -> Any:

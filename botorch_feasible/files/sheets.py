@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -55,12 +56,19 @@ class Sheet:
         return float(cell) if type(cell) in (int, float) else number(str(cell), self._decimal)
 
     def numbers(self, name: str) -> list[float]:
-        """A whole column."""
+        """A whole column of finite ones."""
         numbers = []
         for row in self.rows:
             with self.blaming(row, name):
                 numbers.append(self.number(row, name))
+                if not math.isfinite(numbers[-1]):
+                    raise ValueError("it is not finite")
         return numbers
+
+    def holds_words(self, name: str) -> bool:
+        """Whether a column has some text, and nothing that starts as a number does."""
+        texts = [str(self.cell(row, name)) for row in self.rows]
+        return any(texts) and not any(re.match(r"\W*\d", text) for text in texts)
 
     @contextmanager
     def blaming(self, row: int, name: str | None = None) -> Iterator[None]:
@@ -87,10 +95,10 @@ def read_sheet(
     Without names, all the columns of the widest header. `sheet` chooses among a workbook's.
     """
     delimiter, grids = _grids(path, sheet)
-    headers = {title: _header(grid, names) for title, grid in grids.items()}
-    scores = {title: len(columns) for title, (_, columns) in headers.items()}
+    headers = {title: _header(grid, names, delimiter) for title, grid in grids.items()}
+    scores = {title: len(columns) for title, (*_, columns) in headers.items()}
     title, *rivals = (title for title in scores if scores[title] == max(scores.values()))
-    (start, columns), grid = headers[title], grids[title]
+    (start, width, columns), grid = headers[title], grids[title]
     if missing := [name for name in needed if name not in columns]:
         found = [str(cell) for cell in grid[start] if cell != ""]
         raise ValueError(
@@ -107,12 +115,10 @@ def read_sheet(
             raise ValueError(f"the header has {twice[0]!r} twice")
     for n, row in rows.items():
         # Where spaces part the cells, an empty one leaves no trace.
-        if any(cell != "" for cell in row[len(header) :]) or (
-            delimiter == " " and len(row) != len(header)
-        ):
+        if any(cell != "" for cell in row[width:]) or (delimiter == " " and len(row) != width):
             hint = " Is a decimal comma not in quotes?" * (delimiter == ",")
             with table.blaming(n):
-                raise ValueError(f"it has {len(row)} cells, and the header {len(header)}.{hint}")
+                raise ValueError(f"it has {len(row)} cells, and the header {width}.{hint}")
     return table
 
 
@@ -143,7 +149,7 @@ def _grids(path: Path, sheet: str | None) -> tuple[str, dict[str, list[list[Any]
         else:
             delimiter, cells = _delimited(read_text(path))
             grids = {str(path): cells}
-    except (CalamineError, csv.Error) as error:
+    except (CalamineError, clevercsv.Error, csv.Error) as error:
         raise ValueError(f"{path} cannot be read as a table: {error}.") from None
     grids = {
         title: [[cell.strip() if isinstance(cell, str) else cell for cell in row] for row in grid]
@@ -156,13 +162,12 @@ def _grids(path: Path, sheet: str | None) -> tuple[str, dict[str, list[list[Any]
 
 
 def _workbook(path: Path, sheet: str | None) -> dict[str, list[list[Any]]]:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
     if sheet not in (None, *book.sheet_names):
         raise ValueError(f"{path} has no sheet {sheet!r}, but {listing(book.sheet_names)}.")
-    return {
-        f"{path}, sheet {name!r}": book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        for name in ([sheet] if sheet else book.sheet_names)
-    }
+    names = [sheet] if sheet else book.sheet_names
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    return {f"{path}, sheet {own.name!r}": own.to_python(skip_empty_area=False) for own in sheets}
 
 
 def _delimited(text: str) -> tuple[str, list[list[str]]]:
@@ -181,14 +186,17 @@ def _delimited(text: str) -> tuple[str, list[list[str]]]:
     return delimiter, rows
 
 
-def _header(grid: list[list[Any]], names: Sequence[str] | None) -> tuple[int, dict[str, list[int]]]:
-    """The index of the first row that has the most names, and their places in it."""
-    rows = [[unescaped(cell) for cell in row] for row in grid[:_TOP]]
-    found = [places(names or list(filter(_is_name, row)), row) for row in rows]
-    start = max(range(len(rows)), key=lambda i: (len(found[i]), sum(map(bool, rows[i]))))
-    if found[start]:
-        start = next(i for i, own in enumerate(found) if len(own) == len(found[start]))
-    return start, found[start]
+def _header(
+    grid: list[list[Any]], names: Sequence[str] | None, delimiter: str
+) -> tuple[int, int, dict[str, list[int]]]:
+    """The index of the row that has the most names, its width, and their places in it."""
+    # Solvers, and NumPy, write a header as a comment.
+    rows = [row[delimiter == " " and row[:1] == ["#"] :] for row in grid[:_TOP]]
+    rows = [[unescaped(cell).removeprefix("# ") for cell in row] for row in rows]
+    counts = [len(places(names, row)) if names else sum(map(_is_name, row)) for row in rows]
+    start = max(range(len(rows)), key=lambda i: (counts[i], sum(map(bool, rows[i]))))
+    found = places(names or list(filter(None, rows[start])), rows[start]) if counts[start] else {}
+    return start, len(rows[start]), found
 
 
 def _is_name(text: str) -> bool:

@@ -136,6 +136,7 @@ def _columns(
     names, apart = entry.several("columns", str), entry.get(key, str)
     wanted = names + [apart] * (apart is not None)
     sheet = read_sheet(path, wanted if names else None, wanted, entry.get("sheet", str))
-    if not (names := names or [name for name in sheet.columns if name != apart]):
-        raise ValueError(f"{path} needs a header that names its columns.")
+    names = names or [own for own in sheet.columns if own != apart and not sheet.holds_words(own)]
+    if not (names and sheet.rows):
+        raise ValueError(f"{path} needs a header that names its columns, and numbers below it.")
     return {name: sheet.numbers(name) for name in names}, sheet.numbers(apart) if apart else None

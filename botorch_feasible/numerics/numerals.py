@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterable
 
 # Fortran writes D for E, and drops the letter before an exponent of three digits.
-_NUMERAL = re.compile(
-    r"([+-]?)([\d.,' ]*\d[.,]?)(?:[edq]([+-]?\d+)|([+-]\d{3}))?", re.IGNORECASE
-)
+_NUMERAL = re.compile(r"([+-]?)([\d.,' ]*\d[.,]?)(?:[edq]([+-]?\d+)|([+-]\d{3}))?", re.IGNORECASE)
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
-_PLAIN = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ")
+_PLAIN = str.maketrans("\u2212\uff0d\uff0e\u2019\xa0\u202f\u2009", "--.'   ")
 _WORDS = dict.fromkeys(("true", "yes", "pass", "passed", "ok"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "fail", "failed"), 0.0)
 

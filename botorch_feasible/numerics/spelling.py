@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 
 def folded(text: str) -> str:
@@ -25,6 +25,7 @@ def places(names: Sequence[str], found: Sequence[str]) -> dict[str, list[int]]:
 
 
 def nearest(text: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
-    """The known name that is most like it, if any is alike enough."""
-    names = {folded(name): name for name in known}
-    return next((names[key] for key in get_close_matches(folded(text), names, 1, cutoff)), None)
+    """The first known name that is most like it, if any is alike enough."""
+    ratios = {name: SequenceMatcher(None, folded(name), folded(text)).ratio() for name in known}
+    alike = (name for name, ratio in ratios.items() if ratio >= cutoff)
+    return max(alike, key=ratios.__getitem__, default=None)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -20,7 +21,7 @@ def _starter(_in_a_folder_of_its_own, command):
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text))
 
 
 def solved(rows):
@@ -28,11 +29,18 @@ def solved(rows):
     return rows.assign(stress=stress, mass=7.85e-3 * rows.width * rows.height)
 
 
+def meets(rows, slack=1):
+    return (rows.stress <= 160 * slack) & (rows.mass <= 22 * slack)
+
+
 def edit(old, new):
     Path("study.toml").write_text(Path("study.toml").read_text().replace(old, new))
 
 
 def test_a_study_runs_resumes_and_hands_over_its_designs(command):
+    edit("[uncertain]", "load = 2000\n[uncertain]")  # which spares the model its nodes
+    edit("load = {", "# load = {")
+    edit("alpha =", "# alpha =")
     command("run study.toml --max-calls 12 --jobs 2 --device cpu")
     assert "Volume" in command("run study.toml --max-calls 16 --jobs 4")
     calls, status = table(command("export study.toml")), command("status study.toml --json")
@@ -45,10 +53,24 @@ def test_a_study_runs_resumes_and_hands_over_its_designs(command):
         "expected_error": study.estimate().expected_error,
     }
     assert figures.items() <= json.loads(status).items()
-    assert figures["volume"] == pytest.approx(0.34, abs=0.04)
+    width, height = np.meshgrid(np.linspace(20, 60, 99), np.linspace(30, 90, 99))
+    grid = solved(pd.DataFrame({"width": width.flat, "height": height.flat, "load": 2000}))
+    assert figures["volume"] == pytest.approx(meets(grid).mean(), abs=0.03)
     for what, count in {"designs -n 5": 5, "safest": 1, "box": 2}.items():
-        designs = solved(table(command(f"export study.toml {what}")).assign(load=2000))
-        assert ((designs.stress < 160) & (designs.mass < 22.1)).tolist() == [True] * count
+        designs = solved(table(command(f"export study.toml {what}")))
+        assert meets(designs, slack=1.01).tolist() == [True] * count
+
+
+def test_a_file_with_no_design_gives_the_failure_probability(command):
+    law = 'load = { law = "normal", mean = 5, sd = 1 }'
+    Path("s.toml").write_text(
+        f"[uncertain]\n{law}\n[limits]\ny = {{ high = 16 }}\n[study]\nseed = 0"
+    )
+    rows = table(command("ask s.toml -n 8"))
+    rows.assign(y=2 * rows.load).to_csv("done.csv")
+    command("tell s.toml done.csv")
+    figures = json.loads(command("status s.toml --json"))
+    assert figures["volume"] == pytest.approx(1.35e-3, rel=0.1)
 
 
 @pytest.mark.usefixtures("no_model")

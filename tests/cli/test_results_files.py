@@ -38,6 +38,7 @@ FORMS = {
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "case and spaces": CLEAN.upper().replace(",", " , "),
     "title": "Gain, mass: run 3\n\n" + GERMAN,
+    "header as a comment": "# " + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "extra columns": CLEAN.replace("\n", ',"a; b"\n').replace("\n", ",\n"),
     "Fortran": CLEAN.replace("0.001", "1.0D-03").replace("1500", "0.15+004"),
@@ -64,6 +65,7 @@ FAULTS = {
     "row 2: the id 1 was asked with": "id,Länge,gain,mass\n1,1e-3,1,1\n",
     "row 3: the id Mean was never asked": "id,Länge,metal,gain,mass\n1,,,1,1\nMean,5,007,1,1\n",
     "row 2: it has 3 cells, and the header 4": "id gain mass x\n1 1 2\n2 1 2 3\n",
+    "NULL byte": CLEAN * 9 + "\0",
     "is empty": "",
 }
 
@@ -132,7 +134,7 @@ def test_sizes_past_the_limits_are_refused(study, monkeypatch):
 def test_ids_stand_for_rows_even_once_cancelled(study):
     rows = study.ask(5)
     study.cancel(ids=[2])
-    receipt = tell(study, "  id  gain  mass\n   2   1.5   2\n   1   failed  NaN\n")
+    receipt = tell(study, "# id  gain  mass\n   2   1.5   2\n   1   failed  NaN\n")
     assert (receipt.taken, list(study.failures)) == (range(2), [1])
     receipt = tell(study, f"id,Länge,gain,mass\n3,{rows[2, 0]:.0f},1,1\n4,,,\n1,,7,7\n2,,1.5,2\n")
     assert (receipt.taken, receipt.repeated, receipt.blank) == (range(2, 4), 1, 1)

@@ -89,7 +89,6 @@ def test_sources_side_by_side_and_an_alpha_for_each_output():
         snow.wind = 0.4
         [scenarios]
         file = "cases.csv"
-        columns = ["T"]
         weights = "share"
         [study]
         alpha = 0.1
@@ -109,6 +108,8 @@ def test_curves_are_the_columns_of_a_file_for_each_channel():
     values = read(text + '["a.csv", "b.csv"]').problem.source.values
     assert torch.equal(values[:, 0] * 10, values[:, 1])
     Path("b.csv").write_text("t,road,city\n0,40,10\n2,50,20\n3,70,30\n")
+    with pytest.raises(ValueError, match=r"no column \['rail'\]"):
+        read(text + '"a.csv"\ncolumns = ["city", "rail"]')
     with pytest.raises(ValueError, match="same curves and times"):
         read(text + '["a.csv", "b.csv"]')
 
