@@ -8,7 +8,7 @@ from typing import NamedTuple
 from botorch_feasible.files.sheets import Sheet, read_sheet, unescaped
 from botorch_feasible.numerics.arrays import listing
 from botorch_feasible.numerics.numerals import verdict
-from botorch_feasible.numerics.spelling import folded, places
+from botorch_feasible.numerics.spelling import folded
 from botorch_feasible.problems import Choice, Problem, passes
 
 _FAILED = {"fail", "failed", "error", "crash", "crashed"}
@@ -99,13 +99,15 @@ class Results:
 
     def _label(self, row: int, name: str, choice: Choice) -> float:
         text, labels = unescaped(self.sheet.cell(row, name)), list(map(str, choice.labels))
-        found = [labels.index(label) for label in places(labels, [text])]
+        found = [i for i, label in enumerate(labels) if label.strip() == text.strip()]
+        found = found or [i for i, label in enumerate(labels) if folded(label) == folded(text)]
         # A spreadsheet turns a label such as 007 into a number.
         for i, label in enumerate(() if found else labels):
             with suppress(ValueError):
                 found += [i] * (float(label) == self.sheet.number(row, name))
         if len(found) != 1:
-            raise ValueError(f"{text!r} is not one of {listing(choice.labels)}")
+            fault = "could be several" if found else "is not one"
+            raise ValueError(f"{text!r} {fault} of {listing(choice.labels)}")
         return float(found[0])
 
     def _output(self, row: int, name: str, index: int) -> float:

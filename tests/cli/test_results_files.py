@@ -182,6 +182,8 @@ def test_words_and_names_that_differ_by_case_alone():
     study = Study(problem)
     tell(study, "D,d,ID,holds\n1,2,3,Failed\n4,5,6,TRUE\n")
     assert (study.X.tolist(), study.Y.tolist()) == ([[2, 1], [5, 4]], [[3, 0], [6, 1]])
+    with pytest.raises(ValueError, match="'Ab' could be several"):
+        tell(Study(FeasibleSet({"m": Choice(["ab", "AB"])}, below(1))), "m,y1\nab,1\nAb,1\n")
     with pytest.raises(ValueError, match="'TRUE' is not a number"):
         tell(study, "D,d,ID,holds\n1,2,TRUE,1\n")
 
@@ -198,7 +200,7 @@ def test_a_study_holds_a_result_as_often_as_any_file_does(files):
 
 @given(st.lists(st.text("=+-@'\" ,;\ta1é", min_size=1, max_size=5), min_size=2, unique=True))
 def test_names_and_labels_stay_text_and_come_back(texts):
-    name, *labels = dict.fromkeys(f"{own.rstrip()}z" for own in [*texts, "-", "="])
+    name, *labels = dict.fromkeys(own.strip() + "z" for own in [*texts, "-", "="])
     problem = FeasibleSet({name: Choice(labels), "x": (0, 1)}, below(1))
     rows = torch.tensor([[i, 0.1 + 0.2] for i in range(len(labels))], dtype=torch.float64)
     written, study = as_csv(problem.to_frame(rows).assign(y1=1)), Study(problem)
