@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from botorch_feasible import Choice, FeasibleSet, Study, below, passes
 from botorch_feasible.files import text
 from botorch_feasible.files.sheets import as_csv
 from botorch_feasible.numerics.numerals import number
+from tests.study.doubles import one_output
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -222,3 +224,12 @@ def test_a_number_is_read_to_its_last_digit(value, mark, letter):
 def test_what_only_looks_like_a_number_is_none(written):
     with pytest.raises(ValueError, match="is not a number"):
         number(written)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_asks_of_an_older_journal_have_ids(version):
+    shutil.copy(Path(__file__).parents[1] / "data" / f"journal_v{version}.jsonl", "study.jsonl")
+    study = Study(one_output(), path="study.jsonl")
+    assert (study.ids, study.pending_ids) == ([1, 2, None], [3])
+    tell(study, "id,y1\n3,0.25\n")
+    assert (reopened(study).ids, reopened(study).pending_ids) == ([1, 2, None, 3], [])
