@@ -25,9 +25,11 @@ if TYPE_CHECKING:
         passes,
     )
     from botorch_feasible.study import Study
+    from botorch_feasible.worker.command import Command
 
 __all__ = [
     "Choice",
+    "Command",
     "Correlated",
     "Curves",
     "Estimate",
@@ -48,7 +50,12 @@ __all__ = [
     "passes",
 ]
 
-_HOMES = {"Estimate": "estimate", "Study": "study", "Surrogate": "models"}
+_HOMES = {
+    "Command": "worker.command",
+    "Estimate": "estimate",
+    "Study": "study",
+    "Surrogate": "models",
+}
 _PUBLIC_LAYERS = ("acquisition", "laws", "models", "strategies", "test_functions")
 
 

@@ -1,5 +1,6 @@
 """What is known of a set."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -286,6 +287,18 @@ class Estimate(Immutable):
         """
         picture = Picture(self._estimator, self._calls, self._n_initial, show, box, design)
         return picture.draw(ax, inputs, through)
+
+    @property
+    def headline(self) -> tuple[float, float]:
+        """What its study is after, and the relative error by which that stops.
+
+        With an objective, these are its value at `best()`, and what might still be gained. Else
+        they are the size of the set that was found, and `expected_error`.
+        """
+        if not isinstance(self._given, Optimum):
+            return self._estimator.sample.volume, self.expected_error
+        best = self._given.best(LEVEL)
+        return (math.nan, math.inf) if best is None else (best.objective, best.share)
 
     def __repr__(self) -> str:
         if (

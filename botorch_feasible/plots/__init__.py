@@ -5,7 +5,7 @@ from botorch_feasible.plots.corner import corner
 from botorch_feasible.plots.failures import Failures, Way, failure_bars, failure_map
 from botorch_feasible.plots.maps import Field, set_map
 from botorch_feasible.plots.marks import Marks
-from botorch_feasible.plots.progress import progress
+from botorch_feasible.plots.progress import Words, progress
 from botorch_feasible.plots.shades import CONFIDENCE, Shades, yield_shades
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Marks",
     "Shades",
     "Way",
+    "Words",
     "corner",
     "failure_bars",
     "failure_map",

@@ -5,6 +5,7 @@ sample path is by how many of these the path takes it towards the boundary, so t
 out of the set when the fall exceeds the depth.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -66,6 +67,8 @@ class SetPosterior(ABC):
     aims = False
     #: What `upper_bound` adds for the error of the nodes.
     slack = 0.0
+    #: Of the best design that surely qualifies, if one is sought and known.
+    rough_objective = math.nan
     _kinds: ClassVar[list[type["SetPosterior"]]] = []
 
     def __init_subclass__(cls) -> None:

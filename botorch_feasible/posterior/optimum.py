@@ -227,6 +227,10 @@ class OptimumPosterior(SetPosterior):
         return gain, gain / unit if unit else math.inf if gain else 0.0
 
     @cached_property
+    def rough_objective(self) -> float:  # type: ignore[override]
+        return min(self.costs.stated(self.incumbent.costs).tolist(), default=math.nan)
+
+    @cached_property
     def rough_error(self) -> float:
         return self.gain(self.incumbent, self.tried)[1] if math.isfinite(self._bar) else math.inf
 

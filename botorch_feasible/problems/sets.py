@@ -220,6 +220,10 @@ class Problem(Immutable):
         designs, values = rows.tensor_split([self.design_columns], dim=-1)
         return torch.cat([designs, self.source.encode(values)], dim=-1)
 
+    def designs_of(self, rows: Tensor) -> Tensor:
+        """The points of `space` in a user's rows."""
+        return rows[:, : self.dim] if self.design_columns else self.encode(rows)
+
     def decode(self, U: Any) -> Tensor:
         """Rows that can be simulated, from a model's inputs: the nearest value or scenario."""
         inputs = self.check_inputs(U, "U")

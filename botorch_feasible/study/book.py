@@ -132,7 +132,7 @@ class Book:
 
     def permits(self, rows: Tensor) -> Tensor:
         """Which rows are in the box and allowed by the constraint."""
-        designs = rows[:, : self._problem.dim]
+        designs = self._problem.designs_of(rows)
         inside = self._problem.input_space.contains(designs)
         if inside.any():
             inside[inside.clone()] = self._problem.allowed(designs[inside])

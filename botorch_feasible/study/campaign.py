@@ -6,6 +6,7 @@ from functools import partial
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from botorch_feasible.study.history import Headline
 from botorch_feasible.study.learner import Learner
 from botorch_feasible.study.ledger import Ledger, failure, results
 from botorch_feasible.study.outages import Watch
@@ -20,6 +21,7 @@ class Campaign:
         self, ledger: Ledger, learner: Learner, calls: LocalCalls | PooledCalls, bar: tqdm
     ) -> None:
         self._ledger, self._learner, self._calls, self._bar = ledger, learner, calls, bar
+        self._headline = Headline.of(learner.problem, learner.objective)
         self._told_before, self._pending_before = len(ledger), ledger.book.pending
         self._watch = Watch(lambda: ledger.book, lambda: learner.crashed(ledger.state))
         self._backlog = deque(self._pending_before)
@@ -42,11 +44,10 @@ class Campaign:
         self._ledger.stop(reason, self._learner.check_note(self._ledger.state) if tolerance else {})
         return reason
 
-    def show(self, volume: float, expected_error: float) -> None:
+    def show(self, figure: float, error: float) -> None:
         failures = self._ledger.book.failures
         failed = f", {len(failures)} failed" if failures else ""
-        found = f"volume {volume:.2g}, expected error {expected_error:.1%}"
-        self._bar.set_postfix_str((found if volume else "volume 0, no design found") + failed)
+        self._bar.set_postfix_str(self._headline.text(figure, error) + failed)
 
     def _simulate(self, max_calls: int, batch_size: int, tolerance: float) -> str:
         calls = self._calls
@@ -77,7 +78,7 @@ class Campaign:
                 self._start(free)
                 # Only now, so that no worker waits for the bar.
                 if not self._bar.disable and (check := self._learner.check(self._ledger.state)):
-                    self.show(check.volume, check.error)
+                    self.show(*self._headline.entry(check)[1:])
             elif flying := len(calls):
                 while len(calls) == flying:
                     calls.collect(self._record, wait=True)

@@ -202,13 +202,15 @@ class Learner:
         if len(calls) < self.n_initial or calls.measured(self.problem.feasible.limited) < 2:
             return None
         posterior = self._fitted(state).assessment.coarse
-        points = posterior.points
-        return Check(len(calls), points.volume, posterior.rough_error, points.evidence)
+        points, error = posterior.points, posterior.rough_error
+        return Check(len(calls), points.volume, error, points.evidence, posterior.rough_objective)
 
     def check_note(self, state: State) -> Record:
         """The same for the journal, whose JSON has no infinity."""
-        check = self.check(state)
-        return {} if check is None else {"check": [min(figure, NEVER) for figure in check[1:]]}
+        if (check := self.check(state)) is None:
+            return {}
+        note = {"check": [min(figure, NEVER) for figure in check[1:4]]}
+        return note | ({"objective": check.objective} if math.isfinite(check.objective) else {})
 
     @no_autograd
     def verdict(self, state: State, tolerance: float) -> str | None:

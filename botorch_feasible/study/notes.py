@@ -33,7 +33,9 @@ class Notes:
             self.memory = record.get("memory", self.memory)
             if "check" in record:
                 figures = (as_number(figure, "check") for figure in record["check"])
-                self.checks[calls] = Check(calls, *(f if f < NEVER else math.inf for f in figures))
+                volume, error, evidence = (f if f < NEVER else math.inf for f in figures)
+                objective = as_number(record.get("objective", math.nan), "objective")
+                self.checks[calls] = Check(calls, volume, error, evidence, objective)
         if self.holds("model") and "fits" in record:
             fits = {key: [as_number(n, "fits") for n in fit] for key, fit in record["fits"].items()}
             self._earlier = self.start(calls)

@@ -27,6 +27,8 @@ class Status:
         counts = {"calls": len(study.ids), "pending": len(study.pending_ids)}
         counts |= {"failed": len(study.failures), "retracted": len(study.retracted)}
         figures = {n: getattr(self._estimate, n, math.nan) for n in ("volume", "expected_error")}
+        if study.objective and isinstance(self._estimate, Estimate):
+            figures["objective"], figures["still_to_gain"] = self._estimate.headline
         return {
             **counts,
             **{name: value if math.isfinite(value) else None for name, value in figures.items()},

@@ -4,6 +4,7 @@ One confident step is never enough. The rough figures must hold over some calls 
 and then over some of the audit's; "empty" needs far more.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 from statistics import fmean
@@ -46,6 +47,7 @@ class Check(NamedTuple):
     volume: float
     error: float
     evidence: float
+    objective: float = math.nan  # of the best design, if one is sought and known
 
 
 class Standing:

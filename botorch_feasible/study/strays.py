@@ -25,6 +25,7 @@ def unusable(problem: Problem, rows: Tensor) -> Tensor:
 
 def warn_of_strays(problem: Problem, rows: Tensor, first: int = 0) -> None:
     """Names what is amiss with a study's rows, if any from the `first` on are."""
+    rows = problem.designs_of(rows)
     far, aside = outside(problem, rows) > _FAR, unusable(problem, rows)
     if far[first:].any() and far.double().mean() > 0.5:
         designs = rows[:, : problem.dim]

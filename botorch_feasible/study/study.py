@@ -23,11 +23,12 @@ from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit
 from botorch_feasible.numerics.tensors import as_count, as_number
 from botorch_feasible.problems import Problem
+from botorch_feasible.problems.objective import Function, Objective
 from botorch_feasible.problems.tables import check_aligned, in_order
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
 from botorch_feasible.study.frames import calls_as_frame, split
-from botorch_feasible.study.history import completed
+from botorch_feasible.study.history import Headline, completed
 from botorch_feasible.study.inputs import (
     MAX_BATCH,
     MAX_CALLS,
@@ -52,6 +53,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+# A percent of a cost is worth more than one of a set's volume.
+_SET_TOLERANCE, _BEST_TOLERANCE = 0.02, 0.01
+
 
 class Study:
     """Learns a problem's set from as few simulator calls as it can.
@@ -60,13 +64,16 @@ class Study:
     then the uncertain values, in the user's units. Tensors returned are float64 copies on the CPU.
 
     Args:
-        problem: a `FeasibleSet`, `QuantileSet` or `MeanSet`.
+        problem: a `FeasibleSet`, `QuantileSet`, `MeanSet` or `FailureSet`.
+        minimize, maximize: spends the calls on the best design that qualifies, and not on the whole
+            set. It is a cheap function of `n x d` designs, or an output's name, whose mean counts.
         strategy: how points are chosen; `LookAhead()` by default.
         surrogate: how the model is fitted: a `Surrogate`, the default one unless given, or a
             function `fit(X, Y, Yvar)` that returns a fitted BoTorch model.
         n_initial: the size of the space-filling design that comes first.
         tolerance: the expected error under which `ask` audits the set, and `check` and `run` take
-            it for known; 0 never does.
+            it for known; 0 never does. By default 0.02; with an objective, it is the share of that
+            which might still be gained, by default 0.01.
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
         device: where the model is fitted and points are chosen.
         path: the journal, which keeps every ask and result. An existing one is resumed.
@@ -80,10 +87,12 @@ class Study:
         self,
         problem: Problem,
         *,
+        minimize: Function | str | None = None,
+        maximize: Function | str | None = None,
         strategy: Strategy | None = None,
         surrogate: Surrogate | Fit | None = None,
         n_initial: int | None = None,
-        tolerance: float = 0.02,
+        tolerance: float | None = None,
         seed: int | None = None,
         device: torch.device | str | None = None,
         path: str | os.PathLike[str] | None = None,
@@ -92,15 +101,20 @@ class Study:
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
-                "problem must be a FeasibleSet, QuantileSet or MeanSet, "
+                "problem must be a FeasibleSet, QuantileSet, MeanSet or FailureSet, "
                 f"got {type(problem).__name__}."
             )
-        self.problem, self.tolerance = problem, as_tolerance(tolerance)
+        objective = Objective.of(problem, minimize, maximize)
+        usual = _SET_TOLERANCE if objective is None else _BEST_TOLERANCE
+        self.problem, self._headline = problem, Headline.of(problem, objective)
+        self.tolerance = as_tolerance(usual if tolerance is None else tolerance)
         self._journal = journal = None if path is None else Journal(path, problem)
         codes, plateaus = as_values(codes, "codes"), as_values(plateaus, "plateaus")
         if both := set(codes) & set(plateaus):
             raise ValueError(f"codes and plateaus must differ, but both have {sorted(both)}.")
-        learner = Learner(problem, strategy, surrogate, n_initial, device, codes, plateaus)
+        learner = Learner(
+            problem, strategy, surrogate, n_initial, device, codes, plateaus, objective
+        )
         self._learner = learner
         self._ledger = Ledger(problem, journal, {} if journal is None else learner.settings())
         if seed is None and journal is not None:
@@ -116,6 +130,12 @@ class Study:
         """The study of a study file, with the journal beside it, and any further `options`."""
         file = StudyFile(path)
         return cls(file.problem, **file.options | options)
+
+    @property
+    def objective(self) -> str | None:
+        """In words, such as "minimize cost"; None if the whole set is learnt."""
+        objective = self._learner.objective
+        return None if objective is None else objective.words(self.problem)
 
     @property
     def X(self) -> Tensor:
@@ -164,8 +184,9 @@ class Study:
 
     @property
     def history(self) -> list[tuple[int, float, float]]:
-        """Rough (calls, volume, expected error), as they were when points were chosen."""
-        return [check[:3] for check in self._ledger.book.checks if not math.isnan(check.volume)]
+        """Rough (calls, volume or best objective, error), as they were when points were chosen."""
+        checks = self._ledger.book.checks
+        return [self._headline.entry(check) for check in checks if not math.isnan(check.volume)]
 
     @property
     def stop_reason(self) -> str | None:
@@ -206,7 +227,7 @@ class Study:
         with self._ledger.lock:
             self._check_room("X", len(X))
             self._ledger.tell(X, Y, Yvar, None if masked is None else masked.reshape(Y.shape))
-            if outside(self.problem, X).any():
+            if outside(self.problem, self.problem.designs_of(X)).any():
                 warn_of_strays(self.problem, self.X, len(self._ledger) - len(X))
 
     def tell_file(self, path: str | os.PathLike[str], sheet: str | None = None) -> Receipt:
@@ -306,7 +327,7 @@ class Study:
                 estimate = self.estimate()
                 if progress:
                     bar.total = bar.n  # an early stop is a success, not an unfinished bar
-                    campaign.show(estimate.volume, estimate.expected_error)
+                    campaign.show(*estimate.headline)
         return estimate
 
     def estimate(self, output: int | str | None = None) -> Estimate:
@@ -314,12 +335,12 @@ class Study:
         return self._learner.estimate(self._ledger.state, output, self.stop_reason)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """The volume and the expected error against calls; steps not recorded are refitted."""
-        estimate, state = self.estimate(), self._ledger.state
-        entries = completed(self.history, self._learner, state)
-        entries.append((len(state.observations), estimate.volume, estimate.expected_error))
-        calls, volumes, errors = np.array(entries).T
-        return plots.progress(calls, volumes, errors, ax)
+        """Its `history`, up to the estimate as it is; steps not recorded are refitted."""
+        estimate, state, headline = self.estimate(), self._ledger.state, self._headline
+        earlier = completed(self.history, headline, self._learner, state)
+        entries = np.array([*earlier, (len(state.observations), *estimate.headline)])
+        found = headline.is_found(entries[:, 1])
+        return plots.progress(entries, found, headline.words, not headline.of_best, ax)
 
     def __repr__(self) -> str:
         facts = (f"{name}={value!r}" for name, value in self._facts().items())

@@ -36,8 +36,8 @@ def distinct(X):
 class RandomLearner:
     """Proposes uniform designs, and remembers how many. It never stops a run."""
 
-    def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus):
-        self.problem, self.n_initial = problem, n_initial or 4
+    def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus, goal):
+        self.problem, self.n_initial, self.objective = problem, n_initial or 4, goal
 
     def settings(self):
         return {"model": "none", "set": "any"}
@@ -63,5 +63,5 @@ class RandomLearner:
 
     def estimate(self, state, output=None, stop_reason=None):
         return SimpleNamespace(
-            volume=0.125, expected_error=0.01, data=state.observations, reason=stop_reason
+            volume=0.125, headline=(0.125, 0.01), data=state.observations, reason=stop_reason
         )
