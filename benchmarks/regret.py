@@ -1,8 +1,8 @@
 """The best design with no uncertainty, on BoTorch's constrained test problems, beside qLogNEI.
 
-Both get the objective and the constraints as simulated outputs, 2 d + 4 initial calls, and 50 in all.
-The regret is the objective's excess over the published least, as a share of that: of `best()` here,
-and of the best feasible call for qLogNEI. A design that is infeasible, or none, has an infinite one.
+Both get the objective and the constraints as simulated outputs, and 2 d + 4 initial calls. The
+regret is the objective's excess over the published least, as a share of that: of `best()` here, and
+of the best feasible call for qLogNEI. A design that is infeasible, or none, has an infinite one.
 """
 
 import math

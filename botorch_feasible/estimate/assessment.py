@@ -111,7 +111,8 @@ class Assessment(Estimator):
     @staticmethod
     def of(coarse: SetPosterior, evidence: Evidence | None = None) -> "Assessment":
         """Of the subclass for this kind of posterior, if it has one."""
-        return Assessment._kinds.get(type(coarse), Assessment)(coarse, evidence)
+        kinds = (kind for of, kind in Assessment._kinds.items() if isinstance(coarse, of))
+        return next(kinds, Assessment)(coarse, evidence)
 
     def __init__(self, coarse: SetPosterior, evidence: Evidence | None = None) -> None:
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self

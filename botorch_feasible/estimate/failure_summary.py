@@ -14,6 +14,8 @@ from botorch_feasible.estimate.summary import ROUGH, Facts, call_facts, importan
 
 # The most ways to fail in the table, and the most inputs: those that lie furthest out.
 _WAYS, _INPUTS = 4, 12
+# A value under this share of its law's width is 0.
+_ROUNDING = 1e-12
 
 
 def summarise_failure(
@@ -68,9 +70,10 @@ def leading_inputs(modes: Sequence[FailureMode], most: int = _INPUTS) -> list[in
 
 def _points(whole: Reliability, modes: Sequence[FailureMode]) -> list[list[str]]:
     problem = whole.coarse.problem
-    values = [problem.encode(mode.point) for mode in modes]
+    values = problem.encode(torch.stack([mode.point for mode in modes]))
+    values = values * (values.abs() > _ROUNDING * problem.space.core.bounds.diff(dim=0))
     table = [["input", *(f"way {i + 1}" for i in range(len(modes)))]]
     for j in leading_inputs(modes):
-        cells = (f"{v[j]:.5g} ({m.scores[j]:+.2f})" for v, m in zip(values, modes, strict=True))
+        cells = (f"{v[j]:z.5g} ({m.scores[j]:+z.2f})" for v, m in zip(values, modes, strict=True))
         table.append([problem.names[j], *cells])
     return table

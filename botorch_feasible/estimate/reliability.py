@@ -129,7 +129,7 @@ class Reliability(Assessment, of=FailurePosterior):
         scores, weights, depths, _ = self.drawn
         log_doubt = log_cdf(-depths.abs() / caution.max())
         scores, weights = thinned(scores, weights, _DOUBTFUL, stream, log_doubt)
-        return posterior.changes(posterior.margin(self.values(scores)), weights, _PATHS, stream)
+        return posterior.changes(self.values(scores), weights, _PATHS, stream)
 
     @cached_property
     def misclassified(self) -> float:

@@ -85,6 +85,12 @@ class Kriging:
         return torch.stack(parts).sum(0).sqrt()
 
     @property
+    def floor(self) -> Tensor:
+        """Each output's least variance: under it, rounding error."""
+        pairs = zip(self.processes, self.readouts, strict=True)
+        return torch.stack([p.floor * readout.square().sum(-1) for p, readout in pairs]).sum(0)
+
+    @property
     def noise(self) -> Tensor:
         """The noise variance of a new observation of each output."""
         noise = torch.cat([process.future_noise for process in self.processes])

@@ -49,7 +49,7 @@ class ProcessPosterior(GPyTorchPosterior):
     def __init__(self, kriging: Kriging, X: Tensor, noise: bool | Tensor = False) -> None:
         self._parts = list(zip(kriging.processes, kriging.readouts, strict=True))
         self._kriging, self._X, self._noise, self._is_mt = kriging, X, noise, kriging.n_outputs > 1
-        self._floor = torch.stack([p.floor * a.square().sum(-1) for p, a in self._parts]).sum(0)
+        self._floor = kriging.floor
 
     @property
     def device(self) -> torch.device:

@@ -30,6 +30,11 @@ _MATTERS = 0.02
 _FIRST, _PARTICLES, _MOVES = 4096, 768, 5
 # Results that no criterion chose, for each input and once more.
 _PER_INPUT = 4
+# One call of two values leaves 1.3 deviations to its limit. So from the first number on, such a
+# margin is moved away by the second times the square of the rest.
+_IN_DOUBT, _FIRMNESS = 1.0, 40.0
+# A covariance is rounded by about so many floors.
+_FLOORS = 4.0
 # Paths behind a rough error.
 _ROUGH_PATHS = 128
 
@@ -79,6 +84,19 @@ class FailurePosterior(FeasiblePosterior):
     def chart(self) -> WideChart:
         return WideChart(self.problem.source)
 
+    def margin(self, designs: Tensor) -> Margin:
+        """Of an outcome of two values, the doubt that no call could remove does not count.
+
+        A normal law doubts even the calls that passed, and the law's bulk outweighs any tail.
+        """
+        margin = super().margin(designs)
+        two_valued = [scale.two_valued and not scale.blur for scale in self.kriging.scales]
+        if not any(two_valued):
+            return margin
+        above = -torch.where(margin.upper.isfinite(), margin.upper, margin.lower)
+        beyond = (above.abs() - _IN_DOUBT).clamp(0, 1) * above.new_tensor(two_valued)
+        return margin.moved(_FIRMNESS * beyond.square() * above.sign())
+
     def value(self, designs: Tensor) -> Tensor:
         return -self.in_blocks(super().value, designs)
 
@@ -94,9 +112,16 @@ class FailurePosterior(FeasiblePosterior):
     def depth(self, designs: Tensor) -> Tensor:
         return -super().depth(designs)
 
-    def changes(self, margin: Margin, weights: Tensor, count: int, stream: Stream) -> Tensor:
+    def changes(self, designs: Tensor, weights: Tensor, count: int, stream: Stream) -> Tensor:
         """By how much each of `count` paths moves the probability, at these weighted points."""
-        today, along = margin.depth(), margin.depth(margin.draw(count, stream))
+        margin = self.margin(designs)
+        # Near its rounding floor a covariance has lost its correlations, and errors would cancel.
+        lost = (_FLOORS * self.kriging.floor / margin.sd.square()).clamp(max=1)
+        common = stream.normal(count, 1, lost.shape[1]) * lost.sqrt()
+        today, along = (
+            margin.depth(),
+            margin.depth(margin.draw(count, stream) * (1 - lost).sqrt() + common),
+        )
         return ((along < 0).double() - (today < 0).double()) @ weights
 
     def scouted(self, stream: Stream) -> tuple[Tensor, Tensor]:
@@ -117,9 +142,8 @@ class FailurePosterior(FeasiblePosterior):
     def _change(self) -> float:
         """The mean size of a path's."""
         found = self._found
-        margin = self.margin(found.designs)
         return float(
-            self.changes(margin, found.weights, _ROUGH_PATHS, self.stream(0, 2)).abs().mean()
+            self.changes(found.designs, found.weights, _ROUGH_PATHS, self.stream(0, 2)).abs().mean()
         )
 
     @cached_property

@@ -170,6 +170,14 @@ class Margin:
         parts = [part for margin in margins for part in margin.parts]
         return Margin(parts, mixing, region, torch.cat([own.mean for own in margins], dim=-1))
 
+    def moved(self, by: Tensor) -> "Margin":
+        """With its means moved by these `N x k` standard deviations."""
+        other = copy.copy(self)
+        other.mean = self.mean + by * self.sd
+        for name in ("lower", "upper"):
+            vars(other).pop(name, None)
+        return other
+
     def __len__(self) -> int:
         return len(self.mean)
 

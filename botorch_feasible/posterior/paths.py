@@ -22,6 +22,8 @@ _SHORTLISTED, _DRAWN = 384, 112
 _PROBED = 24
 # Beyond so many of that standard deviation from the boundary, a design is settled.
 _SETTLED = 6.0
+# At so many times the allowed weight, the nodes about the pivot decide, not those about the limit.
+_FAR = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,14 @@ class Paths:
         value = posterior.value(designs)
         sd = in_chunks(self.largest_sd, designs, cost=_PROBED * posterior.kriging.count, least=32)
         probability, doubtful = posterior.contains(designs).double(), value.abs() < _SETTLED * sd
-        if doubtful.any():
-            inside = self.violating_shares(designs[doubtful]) <= posterior.allowance
-            probability[doubtful] = inside.double().mean(-1)
+        if not doubtful.any():
+            return probability
+        # A violating weight far above the allowed one is not known to within that, along a path.
+        far = doubtful.clone()
+        far[doubtful] = posterior.violating_share(designs[doubtful]) > _FAR * posterior.allowance
+        if (far := far & (posterior.alpha > 0)).any():
+            probability[far] = (self.quantiles(designs[far]) <= 0).double().mean(-1)
+        if (near := doubtful & ~far).any():
+            inside = self.violating_shares(designs[near]) <= posterior.allowance
+            probability[near] = inside.double().mean(-1)
         return probability

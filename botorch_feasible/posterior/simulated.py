@@ -7,12 +7,17 @@ limit in doubt for ever. So a design that was simulated is judged by its own res
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior.base import PATHS, FeasiblePosterior, SetPosterior
+from botorch_feasible.posterior.failure import FailurePosterior
 from botorch_feasible.posterior.integration import DOUBT
-from botorch_feasible.problems import Observations, Problem
+from botorch_feasible.problems import FailureSet, FeasibleSet, Observations, Problem
+from botorch_feasible.problems.scenarios import Listed
 
 # The depth of such a design, and its least distance from the boundary, in spreads of the outputs.
 _SURE, _CLEAR = 1e6, 1e-9
+# In a longer list the calls settle next to nothing, and finding their rows takes time.
+_SHORT = 4096
 
 
 class SimulatedPosterior(FeasiblePosterior):
@@ -32,7 +37,7 @@ class SimulatedPosterior(FeasiblePosterior):
 
     def about(self, problem: Problem) -> SetPosterior:
         other = super().about(problem)
-        return self if other is self else SimulatedPosterior(other, self._calls)
+        return self if other is self else type(self)(other, self._calls)
 
     @property
     def complete(self) -> bool:
@@ -71,3 +76,27 @@ class SimulatedPosterior(FeasiblePosterior):
 
     def _rough_chances(self) -> Tensor:
         return self.probability(self.points.designs)
+
+
+class SimulatedFailures(SimulatedPosterior, FailurePosterior):
+    """The same of a failure set over a short list."""
+
+    def _side(self, designs: Tensor) -> Tensor:
+        return -super()._side(designs)
+
+    def changes(self, designs: Tensor, weights: Tensor, count: int, stream: Stream) -> Tensor:
+        return super().changes(designs, weights * (self._side(designs) == 0), count, stream)
+
+
+def by_own_results(posterior: SetPosterior, calls: Observations) -> SetPosterior:
+    """Given these clean calls, if one of them can settle a part of the set."""
+    problem = posterior.problem
+    if isinstance(problem, FeasibleSet) and problem.finite:
+        return SimulatedPosterior(posterior, calls)
+    if (
+        isinstance(problem, FailureSet)
+        and isinstance(law := problem.source, Listed)
+        and len(law) <= _SHORT
+    ):
+        return SimulatedFailures(posterior, calls)
+    return posterior

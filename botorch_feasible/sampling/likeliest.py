@@ -32,7 +32,8 @@ class Ascent:
         self.points, (self.values, self.slopes) = starts, self._at(starts)
 
     def _at(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        values, slopes = with_gradient(self._violation, points)
+        # A list's rows alone leave autograd nothing to follow.
+        values, slopes = with_gradient(lambda x: self._violation(x) + 0 * x[..., 0], points)
         return values[..., None], slopes.nan_to_num(0.0, 0.0, 0.0) * self._smooth
 
     def turned(self, steps: int) -> "Ascent":

@@ -16,8 +16,8 @@ from botorch_feasible.models.suspects import Starts, fit_without_suspects
 from botorch_feasible.numerics.tensors import CPU, Stream
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import read_for
-from botorch_feasible.posterior.simulated import SimulatedPosterior
-from botorch_feasible.problems import FeasibleSet, Observations, Problem
+from botorch_feasible.posterior.simulated import SimulatedPosterior, by_own_results
+from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.strategies.base import enough_results
@@ -83,10 +83,10 @@ class Fitting:
             calibrated, problem, seed, crashes.kriging if crashes else None
         )
         errors = list(filter(math.isfinite, recent_errors(state.checks, len(calls))))
-        finite = problem.finite and isinstance(problem, FeasibleSet)
-        if finite and calls.clean(problem.feasible, raw.noisy):
-            posterior = SimulatedPosterior(posterior, calls[~calls.has_number(suspects)])
-            errors = [] if posterior.complete else errors
+        if problem.finite and calls.clean(problem.feasible, raw.noisy):
+            posterior = by_own_results(posterior, calls[~calls.has_number(suspects)])
+        if isinstance(posterior, SimulatedPosterior) and posterior.complete:
+            errors = []
         if self.objective is None:
             posterior = posterior.aimed_at_doubt()
         else:
