@@ -20,8 +20,8 @@ _PLACES = 4
 _STARTERS, _EFFORT = 192, 1.5
 # Designs at which the level itself is checked, from the cheapest on.
 _CHECKED = 24
-# Spreads of the outputs that are kept clear of any limit, lest rounding take the design across.
-_HAIR = 1e-9
+# Standard deviations to spare, since those of a model that is nearly exact are partly rounding.
+_SPARE = 0.3
 
 
 class Best(NamedTuple):
@@ -92,7 +92,7 @@ class Optimum(Assessment, of=OptimumPosterior):
         return self.posterior.widened(self.caution(level, _PLACES))
 
     def _bound(self, cautious: SetPosterior, level: float, designs: Tensor) -> Tensor:
-        high = cautious.upper_bound(designs, lone_width(level)) + _HAIR * cautious.scale
+        high = cautious.upper_bound(designs, lone_width(level) + _SPARE)
         return high.where(self.shunned.clear(designs), torch.inf)
 
     def _search(self, level: float) -> Best | None:

@@ -22,11 +22,13 @@ def summarise_optimum(optimum: Optimum, best: Best, stop_reason: str | None) -> 
     words = optimum.coarse.costs.objective.words(problem)
     value = f"{best.objective:.6g}" + f" +- {best.doubt:.2g}" * (best.doubt > 0)
     gain = f"at most {best.gain:.2g} ({percent(best.share)}), by a design that might qualify"
+    if best.gain == 0:
+        gain = "nothing: no design that might qualify is better"
     if best.share > ROUGH:
         gain += ". Run more simulations before taking this design for the best."
     facts = [
         ("Specification", problem.specification),
-        ("Objective", f"{value}, to {words}; the design qualifies with {LEVEL:.0%} confidence"),
+        ("Objective", f"{words}: {value}, at a design that qualifies with {LEVEL:.0%} confidence"),
         ("Still to gain", gain),
         ("Binding limits", ", ".join(binding(optimum, best.design)) or "none"),
         *_risks(optimum, best.design),
@@ -56,7 +58,7 @@ def _risks(optimum: Optimum, design: Tensor) -> Facts:
             mean, _, _, upper = risk(optimum, LEVEL, i, designs)[0].tolist()
             allowed = problem.only(i).uncertainty.alpha
             shared = " for all limits together" * (len(posterior.outputs) > 1 and not problem.parts)
-            text = f"{mean:.2g}, and at most {upper:.2g}" if mean > 0 else f"under {upper:.1g}"
+            text = f"{mean:.3g}, and at most {upper:.3g}" if mean > 0 else f"under {upper:.1g}"
             rows.append((-upper / (allowed or 1), i, f"{text}; {allowed:.3g} is allowed{shared}"))
     else:
         margin, scales = posterior.margin(designs), posterior.kriging.scales

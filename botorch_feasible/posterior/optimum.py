@@ -245,7 +245,7 @@ class OptimumPosterior(SetPosterior):
         worst = float(tried.costs[tried.costs.isfinite()].max() + self._quartiles.diff().sum())
         log_better, gains = _improvement(min(self._bar, worst) - tried.costs, tried.sd)
         # If none is better, the designs that qualify are still the ones to make sure of.
-        gains = gains / gains.max().clamp_min(1e-300) + 1e-100 * tried.costs.isfinite()
+        gains = gains / gains.max().clamp_min(1e-300) + 1e-100 * tried.costs.isfinite().double()
         size, stream = PARTICLES * room(self.device), self.stream(0, 6)
         designs, weights = thinned(tried.designs, gains, size, stream, log_chances + log_better)
         each = torch.full_like(spread.costs, 1 / len(spread.costs))

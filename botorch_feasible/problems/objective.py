@@ -70,7 +70,7 @@ class Objective:
         return self.costs(problem.space.from_unit(unit)).float()
 
     def words(self, problem: Problem) -> str:
-        name = "the objective" if self.output is None else problem.output_names[self.output]
+        name = "the given function" if self.output is None else problem.output_names[self.output]
         averaged = "the mean of " * (self.output is not None and problem.uncertainty is not None)
         return f"{'minimize' if self.sign > 0 else 'maximize'} {averaged}{name}"
 
