@@ -6,12 +6,15 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from matplotlib import pyplot
 from scipy import stats
 
 from benchmarks.speed.emulation import DEVICE, DeviceError, Emulation
 from botorch_feasible import (
+    Correlated,
     Curves,
     Estimate,
+    FailureSet,
     FeasibleSet,
     MeanSet,
     QuantileSet,
@@ -63,12 +66,15 @@ JOBS = {
     "quantile": (QuantileSet(BOX, LAW, below(0.25), 0.1), bowl),
     "worst case": (QuantileSet(BOX, LAW, below(0.25), 0), bowl),
     "scenarios": (QuantileSet(BOX, Scenarios(ROWS[:, :2]), BAND, 0.1), pair),
+    "rare": (QuantileSet(BOX, LAW | {"t": stats.norm(0, 0.01)}, below(0.25), 1e-6), bowl),
     "tolerances": (QuantileSet(BOX, ERRORS, below(0.15), 0.1), bowl),
     "mean": (MeanSet(BOX, [ERRORS, LAW], below(0.2)), bowl),
     "curves": (MeanSet(BOX, Curves(ROWS, n_components=2), below(0.2)), bowl),
 }
 CRITERIA = [
-    getattr(acquisition, name) for name in acquisition.__all__ if not name.endswith("Criterion")
+    getattr(acquisition, name)
+    for name in acquisition.__all__
+    if not name.endswith(("Criterion", "BestDesignSUR"))
 ]
 
 
@@ -144,6 +150,26 @@ def test_a_study_stays_on_its_device(job, device):
     assert study.X.device == estimate.probability(designs(job)).device == CPU
     assert estimate.contains(designs(job).to(device)).device == device
     assert (estimate.volume == 0) == (job == "empty")
+
+
+@pytest.mark.parametrize(
+    "uncertain",
+    [Correlated(LAW | {"t": stats.norm()}, [[1, 0.5], [0.5, 1]]), Scenarios(ROWS[:, :2])],
+)
+def test_a_failure_set_stays_on_its_device(uncertain, device):
+    study = Study(FailureSet(uncertain, below(0.09)), seed=0, device=device, surrogate=QUICK)
+    estimate = study.run(lambda s: s[0] + s[1] / 100, 20, batch_size=6, progress=False)
+    assert study.model.train_X.device == device
+    assert estimate.sample(2).device == estimate.failure_probability().mean.device == CPU
+    assert "Way 1" in str(estimate)
+    pyplot.close(estimate.plot())
+
+
+@pytest.mark.parametrize(("job", "goal"), [("outputs", "y2"), ("rare", lambda x: x.sum(-1))])
+def test_a_search_for_the_best_design_stays_on_its_device(job, goal, device):
+    estimate = run(job, device, surrogate=QUICK, minimize=goal).estimate()
+    assert estimate.best().device == CPU
+    assert "Binding limits" in str(estimate)
 
 
 @pytest.mark.parametrize(

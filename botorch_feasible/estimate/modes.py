@@ -15,8 +15,8 @@ from botorch_feasible.sampling.walk import residual_resample
 _STARTS, _STEPS, _MOST = 96, 40, 48
 # Points this near, in scores, are the same; and so far beyond a boundary, one is surely across.
 _SAME, _ACROSS = 0.25, 0.1
-# Failures among which the shares are counted, and the least share that is named.
-_COUNTED, _NAMED = 4096, 1e-3
+# The least share that is named.
+_NAMED = 1e-3
 # Where on the way from one point to another it is checked that the design still fails.
 _BETWEEN = (0.2, 0.4, 0.6, 0.8)
 
@@ -51,10 +51,10 @@ def failure_modes(whole: Reliability) -> list[FailureMode]:
     kept = distinct(_placed(whole, values, limits), _SAME, _MOST).sort()[0]
     values, limits = values[kept], limits[kept]
     way = _ways(whole, posterior.space.scores(values), limits)
-    counted = whole.values(scores[residual_resample(weights, _COUNTED, stream)])
+    counted = whole.values(scores)
     placed = _placed(whole, counted, broken_limit(posterior, counted)[1])
     nearest = torch.cdist(placed, _placed(whole, values, limits)).argmin(-1)
-    shares, modes = way[nearest].bincount(minlength=len(way)) / _COUNTED, []
+    shares, modes = way[nearest].bincount(weights, len(way)) / weights.sum(), []
     for index in shares.argsort(descending=True)[: int((shares >= _NAMED).sum())]:
         first = int((way == index).int().argmax())
         point, own = posterior.problem.decode(values[first].cpu()), posterior.space.scores(values)

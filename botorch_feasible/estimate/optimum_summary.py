@@ -14,6 +14,8 @@ from botorch_feasible.problems import QuantileSet
 
 # The most limits whose risks are listed: the nearest to their bounds.
 _LISTED = 12
+# The share of its range by which a search may leave an input short of its bound.
+_AT_BOUND = 1e-4
 _REST = "not studied: calls went only where they could change the best design"
 
 
@@ -36,8 +38,9 @@ def summarise_optimum(optimum: Optimum, best: Best, stop_reason: str | None) -> 
     if problem.uncertainty is not None:
         facts += importance_facts(at_design(optimum.coarse.whole, best.design))
     table = [("input", "value", "")]
+    at_bound = space.centred(best.design).abs() > 0.5 - _AT_BOUND
     for j, (name, number) in enumerate(zip(space.names, best.design.tolist(), strict=True)):
-        bounded = number in space.bounds[:, j] and j in space.varying and j not in space.choices
+        bounded = bool(at_bound[j]) and j in space.varying and j not in space.choices
         table.append((name, space.text(j, number, 6), "at its bound" * bounded))
     title, caption = f"Best design of a {type(problem).__name__}", "The design, from best():"
     return Report(title, facts + study_facts(optimum, stop_reason), caption, table)

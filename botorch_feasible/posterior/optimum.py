@@ -47,6 +47,9 @@ _PER_INPUT = 4
 _HARMLESS = 0.2
 # A call may always lie this share of the box beyond the designs in doubt.
 _NEAR = 0.05
+# A simulated cost is in doubt nearly everywhere. So a design's weight is multiplied by this power
+# of its expected improvement: less explores more, and finds a good design later.
+_GREED = 3.0
 # Ranks after every design that qualifies.
 _BARRED = 1e3
 
@@ -247,7 +250,11 @@ class OptimumPosterior(SetPosterior):
         # If none is better, the designs that qualify are still the ones to make sure of.
         gains = gains / gains.max().clamp_min(1e-300) + 1e-100 * tried.costs.isfinite().double()
         size, stream = PARTICLES * room(self.device), self.stream(0, 6)
-        designs, weights = thinned(tried.designs, gains, size, stream, log_chances + log_better)
+        log_chances = log_chances + log_better
+        if self.costs.simulated is not None:
+            log_expected = gains.log() + log_chances
+            gains = gains * (_GREED * (log_expected - log_expected.max())).exp()
+        designs, weights = thinned(tried.designs, gains, size, stream, log_chances)
         each = torch.full_like(spread.costs, 1 / len(spread.costs))
         inside = float(each[spread.ends.sum(-1) <= 0].sum())
         volume = inside or float((low + high <= 0).any()) * float(each[0]) / 2

@@ -11,7 +11,7 @@ from botorch_feasible.strategies import LookAhead, Pointwise
 from tests.strategies.toys import PROBLEMS, started
 
 POINTWISE = [getattr(A, name) for name in A.__all__ if name.startswith("Log")]
-LOOK_AHEAD = [getattr(A, name) for name in A.__all__ if name.startswith("q")]
+LOOK_AHEAD = [getattr(A, name) for name in A.__all__ if name[0] == "q" and "Best" not in name]
 VECTOR = (A.LogVectorExpectedFeasibility, A.qLogBernoulliSUR, A.qLogVolumeSUR)
 
 

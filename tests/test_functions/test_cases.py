@@ -14,7 +14,7 @@ from botorch_feasible.numerics.tensors import CPU, Stream
 ALL = [
     kind()
     for name in cases.__all__
-    if isinstance(kind := getattr(cases, name), type) and kind is not cases.Case
+    if isinstance(kind := getattr(cases, name), type) and cases.Case in kind.__mro__[1:]
 ]
 
 
