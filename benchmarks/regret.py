@@ -26,6 +26,8 @@ from benchmarks.harness import Benchmark, Job, Result, median
 from botorch_feasible import FeasibleSet, Study, above
 
 SEEDS, CALLS = 3, 50
+# qLogNEI takes over 5 minutes a run on these, so they get one seed.
+SLOW = {"Speed reducer"}
 # The published optima have about so many digits.
 FLOOR = 1e-4
 PROBLEMS = {
@@ -86,7 +88,7 @@ def peer(name: str, seed: int) -> Result:
 def main() -> None:
     bench = Benchmark("regret", __doc__)
     results = bench.run(
-        Job(f"{label}: {name}", partial(method, name), SEEDS)
+        Job(f"{label}: {name}", partial(method, name), 1 if name in SLOW else SEEDS)
         for label, method in (("ours", ours), ("qLogNEI", peer))
         for name in PROBLEMS
     )

@@ -12,6 +12,7 @@ from botorch_feasible.estimate.band import lone_width
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
+from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.sampling import WeightedSample
 
 # The search finds wherever the model is too hopeful, so its promise may fail at so many places.
@@ -109,7 +110,7 @@ class Optimum(Assessment, of=OptimumPosterior):
         if coarse.space.enumerable:
             starters = [rough.designs]
         first = coarse.judged(torch.cat([*starters, rough.designs[:_STARTERS]]), ends)
-        tried = coarse.searched(first, ends, self.stream(11), _EFFORT)
+        tried = coarse.searched(first, ends, self.stream(11), DOUBT, _EFFORT)
         sure = tried.cheapest(sure=True).spaced(_CHECKED)
         if len(sure.designs) == 0:
             return None

@@ -36,6 +36,8 @@ from botorch_feasible.sampling.evolution import MEMBERS, evolve
 _FIRST, _SEEN = 768, 16
 # Standard deviations by which a simulated cost is raised for the incumbent, lest it be a guess.
 _WARY = 1.0
+# And by which it is lowered where calls are sought: more leads them into the empty corners.
+_HOPE = 1.0
 # Designs that seem to qualify, of which the incumbent is the cheapest that does on a closer look.
 _CHECKED = 32
 # A gain is relative to the best objective, but to no more than the objective's interquartile
@@ -72,13 +74,13 @@ class Tried(NamedTuple):
         ranks = torch.logspace(0, 1, count, base=len(self.costs), device=self.costs.device) - 0.5
         return self.take(ranks.long().unique())
 
-    def bounds(self) -> Tensor:
+    def bounds(self, hope: float = DOUBT) -> Tensor:
         """`N x 2`: the least cost that each might have, and the one that it is counted with."""
-        return torch.stack([self.costs - DOUBT * self.sd, self.costs + _WARY * self.sd], dim=-1)
+        return torch.stack([self.costs - hope * self.sd, self.costs + _WARY * self.sd], dim=-1)
 
-    def ranks(self, centre: float, spread: float) -> Tensor:
+    def ranks(self, centre: float, spread: float, hope: float) -> Tensor:
         """`N x 2`, lower for the better design: among those that might qualify, and surely do."""
-        own = ((self.bounds() - centre) / spread).asinh()
+        own = ((self.bounds(hope) - centre) / spread).asinh()
         return own.where(self.ends <= 0, _BARRED + self.ends).where(own.isfinite(), torch.inf)
 
     def cheapest(self, sure: bool) -> "Tried":
@@ -167,9 +169,18 @@ class OptimumPosterior(SetPosterior):
         return Tried(designs, ends(designs) / self.scale, costs, sd)
 
     def searched(
-        self, first: Tried, ends: Callable[[Tensor], Tensor], stream: Stream, effort: float = 1.0
+        self,
+        first: Tried,
+        ends: Callable[[Tensor], Tensor],
+        stream: Stream,
+        hope: float,
+        effort: float = 1.0,
     ) -> Tried:
-        """The `first` designs, and all that a search from the best of them tries."""
+        """The `first` designs, and all that a search from the best of them tries.
+
+        Args:
+            hope: the standard deviations by which a simulated cost might be less.
+        """
         if self.space.enumerable:
             return first
         tried, (low, centre, high) = [first], self._quartiles.tolist()
@@ -177,9 +188,9 @@ class OptimumPosterior(SetPosterior):
 
         def ranks(unit: Tensor) -> Tensor:
             tried.append(self.judged(self.space.from_unit(unit.flatten(0, 1)), ends))
-            return tried[-1].ranks(centre, spread).view(2, -1, 2).diagonal(dim1=0, dim2=2).T
+            return tried[-1].ranks(centre, spread, hope).view(2, -1, 2).diagonal(dim1=0, dim2=2).T
 
-        best = first.ranks(centre, spread).T.argsort(stable=True)[:, :MEMBERS]
+        best = first.ranks(centre, spread, hope).T.argsort(stable=True)[:, :MEMBERS]
         evolve(ranks, self.space.to_unit(first.designs[best]), stream, effort)
         return Tried(*map(torch.cat, zip(*tried, strict=True)))
 
@@ -204,7 +215,7 @@ class OptimumPosterior(SetPosterior):
             # A call tells a design as it was made, which need not be one that can be ordered.
             seen = self.space.from_unit(self.space.to_unit(self._seen).clamp(0, 1))
             first = Tried(*map(torch.cat, zip(first, self.judged(seen, quick), strict=True)))
-        return self.searched(first, quick, self.stream(0, 5))
+        return self.searched(first, quick, self.stream(0, 5), _HOPE)
 
     @cached_property
     @no_autograd
