@@ -1,15 +1,17 @@
 """What is known of a set."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.estimate import boxes, designs
+from botorch_feasible.estimate import boxes, designs, page
 from botorch_feasible.estimate.assessment import LEVEL, Assessment, Estimator
 from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.conservative import Conservative
@@ -17,6 +19,7 @@ from botorch_feasible.estimate.importance import Shares, at_design, in_set
 from botorch_feasible.estimate.optimum import Optimum
 from botorch_feasible.estimate.optimum_summary import study_facts, summarise_optimum
 from botorch_feasible.estimate.pictures import Picture
+from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
@@ -51,6 +54,7 @@ class Estimate(Immutable):
     _n_initial = 0
     _remarks: Sequence[tuple[str, str]] = ()
     _stop_reason: str | None = None
+    _provenance: Provenance | None = None
     _rule: Estimator | None = None  # by default, the plug-in one
 
     _kinds: ClassVar[dict[type[Problem], type["Estimate"]]] = {}
@@ -89,11 +93,12 @@ class Estimate(Immutable):
         n_initial: int,
         stop_reason: str | None,
         remarks: Sequence[tuple[str, str]],
+        provenance: Provenance | None = None,
     ) -> "Estimate":
         """The estimate of a study."""
         estimate = cls.__new__(cls, problem=(problem := assessment.coarse.problem))
         estimate._set(_given=assessment, problem=problem, _calls=calls, _n_initial=n_initial)
-        estimate._set(_stop_reason=stop_reason, _remarks=remarks)
+        estimate._set(_stop_reason=stop_reason, _remarks=remarks, _provenance=provenance)
         return estimate
 
     def contains(self, x: Any) -> Tensor:
@@ -288,6 +293,18 @@ class Estimate(Immutable):
         picture = Picture(self._estimator, self._calls, self._n_initial, show, box, design)
         return picture.draw(ax, inputs, through)
 
+    @no_autograd
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Writes one HTML file for whoever signs the design off, and returns its path.
+
+        It has the answer in plain words, the design and the box, and the evidence for them.
+        """
+        plain = self._ruled_by(None) if self._rule else self
+        subject = page.Subject(
+            self, plain, self._given, self._rule, self._stop_reason, self._provenance
+        )
+        return page.write(subject, lambda: self._report, path)
+
     @property
     def headline(self) -> tuple[float, float]:
         """What its study is after, and the relative error by which that stops.
@@ -324,7 +341,7 @@ class Estimate(Immutable):
     def _estimator(self) -> Estimator:
         return self._rule or self._assessment
 
-    def _ruled_by(self, rule: Estimator) -> "Estimate":
+    def _ruled_by(self, rule: Estimator | None) -> "Estimate":
         other = bare_copy(self)
         other._set(_rule=rule)
         return other

@@ -1,7 +1,9 @@
 """What all the pictures share: colours, axes, and text that stays text."""
 
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +22,10 @@ _PANELS_PER_ROW = 3
 _EVEN, _MULTIPLES = 0.7, ((2.4, (1.0, 2.0, 5.0)), (math.inf, (1.0,)))
 # The characters that fit in a row of the legend, and those that an entry's handle takes.
 _ROW, _HANDLE = 90, 6
+# Dots per inch of a picture in a file: sharp on paper, against the file's size.
+_DPI = 160
+# Whether new figures are kept from pyplot, which would show them, and hold them until closed.
+_OFFSCREEN = ContextVar("offscreen", default=False)
 
 Entries = list[tuple[Any, str]]
 
@@ -82,13 +88,30 @@ def _plain(number: float) -> str:
     )
 
 
+def as_png(draw: Callable[[], "Figure"]) -> bytes:
+    """The figure that this makes. No window shows it, and nothing is left of it."""
+    token, file = _OFFSCREEN.set(True), io.BytesIO()
+    try:
+        draw().savefig(file, format="png", dpi=_DPI, bbox_inches="tight")
+    finally:
+        _OFFSCREEN.reset(token)
+    return file.getvalue()
+
+
+def _figure(size: tuple[float, float]) -> "Figure":
+    from matplotlib import figure, pyplot
+
+    new: Any = figure.Figure if _OFFSCREEN.get() else pyplot.figure
+    return new(figsize=size, layout="constrained")
+
+
 def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axes"]:
     """The user's axes and their figure, or new ones."""
-    from matplotlib import pyplot
+    from matplotlib.axes import Axes
 
     if ax is None:
-        return pyplot.subplots(figsize=size, layout="constrained")
-    if not isinstance(ax, pyplot.Axes):
+        ax = _figure(size).add_subplot()
+    if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}.")
     figure: Any = ax.figure
     return figure.figure, ax  # the root, if the axes are in a subfigure
@@ -96,11 +119,9 @@ def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axe
 
 def panels(count: int, size: tuple[float, float], title: str) -> list["Axes"]:
     """In a new figure, each of this size."""
-    from matplotlib import pyplot
-
     columns = min(count, _PANELS_PER_ROW)
     rows = -(-count // columns)
-    figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = _figure((size[0] * columns, size[1] * rows))
     figure.suptitle(title, **PLAIN)
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 

@@ -1,11 +1,12 @@
 """A study's calls as one table, and such a table as results to tell."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
+from botorch_feasible.estimate.provenance import STATUSES
 from botorch_feasible.files.results import own_column
 from botorch_feasible.numerics.arrays import names_of
 from botorch_feasible.problems import Problem
@@ -16,17 +17,11 @@ from botorch_feasible.study.book import Book
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_STATES = "ok", "failed", "suspect", "retracted"
 
-
-def calls_as_frame(
-    problem: Problem, book: Book, marked: Mapping[str, Sequence[int]]
-) -> "DataFrame":
-    """`marked` has the calls of each status but "ok". A later status overrides an earlier one."""
+def calls_as_frame(problem: Problem, book: Book, statuses: Sequence[str]) -> "DataFrame":
     names, table = _columns(problem), torch.cat([book.rows, book.outputs], dim=1)
     frame, failures = as_frame(table, names[:-2], problem.space.discrete), book.failures
-    status = {index: state for state, indices in marked.items() for index in indices}
-    frame[names[-2]] = [status.get(index, "ok") for index in range(len(frame))]
+    frame[names[-2]] = list(statuses)
     frame[names[-1]] = [failures.get(index, "") for index in range(len(frame))]
     return frame
 
@@ -47,7 +42,7 @@ def split(problem: Problem, table: Any) -> tuple[Any, Any]:
     if (
         hasattr(table, "assign")
         and {status, message} <= {*found}
-        and table[status].isin(_STATES).all()
+        and table[status].isin(STATUSES).all()
     ):
         table, outputs = table[table[status] != "retracted"].copy(), [*problem.output_names]
         table[outputs] = table[outputs].mask(table[status] == "failed", np.nan, axis=0)

@@ -17,6 +17,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
+from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import Surrogate
@@ -88,6 +89,12 @@ class Learner:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cached": None}
+
+    @property
+    def methods(self) -> list[tuple[str, str]]:
+        """How calls are chosen and the model is fitted, in words."""
+        fit = getattr(self.surrogate, "__name__", self.surrogate)
+        return [("Strategy", _text(self.strategy)), ("Model", _text(fit))]
 
     @no_autograd
     def settings(self) -> dict[str, str]:
@@ -182,7 +189,11 @@ class Learner:
 
     @no_autograd
     def estimate(
-        self, state: State, output: int | str | None = None, reason: str | None = None
+        self,
+        state: State,
+        output: int | str | None = None,
+        reason: str | None = None,
+        provenance: Provenance | None = None,
     ) -> Estimate:
         fitted, cache = self._fitted(state), self._screened(state)
         whole, remarks = fitted.assessment, []
@@ -194,7 +205,17 @@ class Learner:
         if isinstance(getattr(whole.coarse, "whole", whole.coarse), SimulatedPosterior):
             remarks.append(("Simulated designs", "judged by their own results, as free of noise"))
         own = whole if output is None else whole.about(whole.coarse.only(output))
-        return Estimate.of(own, cache.calls, self.n_initial, reason, remarks)
+        return Estimate.of(own, cache.calls, self.n_initial, reason, remarks, provenance)
+
+    def detached(self) -> "Learner | None":
+        """One that fits alike, and holds none of the user's code for that; None if it takes any."""
+        plain = type(self.strategy).training is Strategy.training
+        if not (plain and isinstance(self.surrogate, Surrogate)):
+            return None
+        other = copy.copy(self)
+        other.strategy = LookAhead()
+        other._fitting = replace(self._fitting, strategy=other.strategy)
+        return other
 
     def check(self, state: State) -> Check | None:
         """The rough figures, once the initial design is in."""
@@ -250,5 +271,9 @@ class Learner:
 
 
 def _digest(parts: list[Any]) -> str:
+    return hashlib.sha256(_text(parts).encode()).hexdigest()[:16]
+
+
+def _text(thing: Any) -> str:
     # An object's address differs from one process to the next.
-    return hashlib.sha256(re.sub(" at 0x[0-9a-fA-F]+", "", repr(parts)).encode()).hexdigest()[:16]
+    return re.sub(" at 0x[0-9a-fA-F]+", "", repr(thing))

@@ -14,8 +14,8 @@ from botorch.models.model import Model
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from botorch_feasible import plots
 from botorch_feasible.estimate import Estimate
+from botorch_feasible.estimate.provenance import Provenance, statuses
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.files.results import Results
 from botorch_feasible.files.studyfile import StudyFile
@@ -28,7 +28,7 @@ from botorch_feasible.problems.tables import check_aligned, in_order
 from botorch_feasible.strategies import Strategy
 from botorch_feasible.study.campaign import Campaign
 from botorch_feasible.study.frames import calls_as_frame, split
-from botorch_feasible.study.history import Headline, completed
+from botorch_feasible.study.history import Headline, History
 from botorch_feasible.study.inputs import (
     MAX_BATCH,
     MAX_CALLS,
@@ -82,6 +82,7 @@ class Study:
     """
 
     _stop: tuple[str | None, int] = None, 0  # why the last run ended, and with how many results
+    _stop_tolerance = 0.0  # by which it was judged
 
     def __init__(
         self,
@@ -249,9 +250,8 @@ class Study:
         """A row for each call: inputs, outputs, its `status`, and the `message` of a failure."""
         with self._ledger.lock:
             book, crashed = self._ledger.book, self._learner.crashed(self._ledger.state)
-            failed = [*book.failures, *crashed.nonzero()[:, 0].tolist()]
-            marked = {"failed": failed, "suspect": self.suspects, "retracted": self.retracted}
-            return calls_as_frame(self.problem, book, marked)
+            each = statuses(crashed, book.failures, self.suspects, self.retracted)
+            return calls_as_frame(self.problem, book, each)
 
     def check(self) -> str | None:
         """Why a loop by hand may stop, by the rule of `run`: "converged" or "empty"; else None.
@@ -264,7 +264,7 @@ class Study:
 
     def conclude(self) -> str | None:
         """`check()`, kept as the `stop_reason` that estimates then show."""
-        self._stop = self.check(), len(self._ledger)
+        self._stop, self._stop_tolerance = (self.check(), len(self._ledger)), self.tolerance
         return self.stop_reason
 
     def cancel(self, X: Any = None, *, ids: Iterable[int] | None = None) -> None:
@@ -324,6 +324,7 @@ class Study:
             with bar:
                 campaign = Campaign(self._ledger, self._learner, calls, bar)
                 self._stop = campaign.run(max_calls, batch_size, tolerance), len(self._ledger)
+                self._stop_tolerance = tolerance
                 estimate = self.estimate()
                 if progress:
                     bar.total = bar.n  # an early stop is a success, not an unfinished bar
@@ -332,15 +333,30 @@ class Study:
 
     def estimate(self, output: int | str | None = None) -> Estimate:
         """What is known of the set; with `output=i`, of the set of that output's limits alone."""
-        return self._learner.estimate(self._ledger.state, output, self.stop_reason)
+        with self._ledger.lock:
+            state, reason, learner = self._ledger.state, self.stop_reason, self._learner
+            history = History(self.history, self._headline, learner.detached(), state)
+            provenance = Provenance(
+                problem=self.problem,
+                Y=self.Y,
+                ids=self.ids,
+                failures=self.failures,
+                retracted=self.retracted,
+                pending=len(state.pending),
+                n_initial=learner.n_initial,
+                tolerance=self._stop_tolerance if reason else self.tolerance,
+                seed=self.seed,
+                methods=learner.methods,
+                journal=None if self._journal is None else self._journal.path,
+                history=history,
+            )
+        return learner.estimate(state, output, reason, provenance)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Its `history`, up to the estimate as it is; steps not recorded are refitted."""
-        estimate, state, headline = self.estimate(), self._ledger.state, self._headline
-        earlier = completed(self.history, headline, self._learner, state)
-        entries = np.array([*earlier, (len(state.observations), *estimate.headline)])
-        found = headline.is_found(entries[:, 1])
-        return plots.progress(entries, found, headline.words, not headline.of_best, ax)
+        last = self.estimate().headline
+        history = History(self.history, self._headline, self._learner, self._ledger.state)
+        return history.plot(history.completed(), last, ax)
 
     def __repr__(self) -> str:
         facts = (f"{name}={value!r}" for name, value in self._facts().items())

@@ -36,6 +36,8 @@ def distinct(X):
 class RandomLearner:
     """Proposes uniform designs, and remembers how many. It never stops a run."""
 
+    methods = ()
+
     def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus, goal):
         self.problem, self.n_initial, self.objective = problem, n_initial or 4, goal
 
@@ -61,7 +63,10 @@ class RandomLearner:
     def check_note(self, state):
         return {}
 
-    def estimate(self, state, output=None, stop_reason=None):
+    def detached(self):
+        return None
+
+    def estimate(self, state, output=None, stop_reason=None, provenance=None):
         return SimpleNamespace(
             volume=0.125, headline=(0.125, 0.01), data=state.observations, reason=stop_reason
         )
