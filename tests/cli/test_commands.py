@@ -71,6 +71,8 @@ def test_a_file_with_no_design_gives_the_failure_probability(command):
     command("tell s.toml done.csv")
     figures = json.loads(command("status s.toml --json"))
     assert figures["volume"] == pytest.approx(1.35e-3, rel=0.1)
+    assert command("report s.toml") == "Wrote s.html.\n"
+    assert f"a probability of {figures['volume']:.3g}" in Path("s.html").read_text()
 
 
 @pytest.mark.usefixtures("no_model")
@@ -107,6 +109,7 @@ def test_a_look_starts_neither_the_journal_nor_the_program(command, refused):
     assert (figures["calls"], figures["volume"], figures["stop_reason"]) == (0, None, None)
     assert "no result yet" in command("status study.toml")
     assert "no result yet" in refused("export study.toml designs")
+    assert "no result yet" in refused("report study.toml")
     assert {path.name for path in Path().iterdir()} == {"study.toml", "solver.py", "beam.in"}
 
 

@@ -8,14 +8,14 @@ from botorch_feasible.estimate.conservative import Conservative
 from botorch_feasible.estimate.page import markup
 from botorch_feasible.estimate.page.drivers import BINDING, WAYS
 from botorch_feasible.estimate.page.markup import Html
+from botorch_feasible.estimate.page.specification import in_brief
 from botorch_feasible.estimate.page.subject import Subject
+from botorch_feasible.estimate.reliability import Reliability
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability
 from botorch_feasible.estimate.summary import ROUGH, percent
 from botorch_feasible.posterior import OptimumPosterior
 
-# A longer specification is left to its own section.
-_SPELT_OUT = 300
 # The summary's facts that other sections give in full.
 _ELSEWHERE = ("Specification", "Leading inputs", "Risk in ", "Other limits", *WAYS, *BINDING)
 
@@ -30,14 +30,12 @@ def title(subject: Subject) -> str:
 
 def section(subject: Subject) -> Html:
     say = _of_failure if subject.of_failure else _of_best if subject.of_best else _of_set
-    (lead, *rest), problem = say(subject), subject.problem
-    if len(stated := problem.specification) > _SPELT_OUT:
-        stated = f"{len(problem.face_labels)} limits, which are listed below"
+    lead, *rest = say(subject)
     return markup.section(
         "The answer",
         markup.paragraph(lead, "lead"),
         markup.paragraph(" ".join(rest)),
-        markup.facts([("Specification", stated)]),
+        markup.facts([("Specification", in_brief(subject.problem))]),
         _standing(subject),
         *_cautions(subject),
     )
@@ -73,7 +71,7 @@ def _of_best(subject: Subject) -> Iterator[str]:
     yield f"The aim was to {objective.words(subject.problem)}."
     if best is not None:
         yield f"This design reaches {best.objective:.6g}."
-        yield f"Another that might qualify is better by at most {best.gain:.2g}."
+        yield f"A design that might qualify could be better by at most {best.gain:.2g}."
     yield _promise(subject)
 
 
@@ -82,8 +80,11 @@ def _of_set(subject: Subject) -> Iterator[str]:
     if volume > 0 and isinstance(rule, Conservative):
         yield f"{_share(volume).capitalize()} are known to meet the specification."
         yield f"This is a conservative estimate: with {subject.confidence}, all of them do."
+    elif volume > 0 and subject.estimate.expected_error >= 1:
+        yield "It is too early to say which designs meet the specification."
+        yield f"The best guess is {_share(volume)}, but its expected error is larger than itself."
     elif volume > 0:
-        unsettled = subject.stop_reason != "converged" and subject.plain.expected_error > ROUGH
+        unsettled = subject.estimate.expected_error > ROUGH
         yield f"{_share(volume).capitalize()} {'may ' * unsettled}meet the specification."
         yield "That is a share of the ranges studied."
         if rule is not None:
@@ -136,11 +137,14 @@ def _standing(subject: Subject) -> Html:
     calls = f"{count:,} simulator call{'s' * (count != 1)}"
     if reason in ("converged", "empty"):
         text = f"It met its stop rule after {calls}."
-        return markup.notice("passed", "The study has converged.", text)
+        return markup.notice(
+            "remark" if reason == "empty" else "passed", "The study has converged.", text
+        )
     lead, name = "The study has not converged.", "expected error"
     if subject.of_best:
         name = "share that might still be gained"
-    stands = f"After {calls}, the {name} is {percent(error) if math.isfinite(error) else 'unknown'}"
+    size = percent(error) if error <= 1 else "over 100%" if math.isfinite(error) else "unknown"
+    stands = f"After {calls}, the {name} is {size}"
     stands += f"; the tolerance is {100 * study.tolerance:.3g}%." if study.tolerance else "."
     if count < study.n_initial:
         text = f"It is too young: it has had {calls}, and takes {study.n_initial} just to start."
@@ -159,6 +163,14 @@ def _cautions(subject: Subject) -> Iterator[Html]:
     if subject.of_best:
         text = "Calls went only where they could change the best design."
         yield markup.notice("remark", "The rest of the set was not studied.", text)
+    if isinstance(whole := subject.assessment, Reliability) and (
+        (unseen := whole.unseen or 0) > subject.estimate.volume
+    ):
+        text = (
+            "A way to fail that no call has touched, and that the model does not foresee, could "
+            f"have a probability of up to {unseen:.1g}."
+        )
+        yield markup.notice("remark", "The answer rests on the model.", text)
     if subject.of_one_output:
         text = "The study has other limits too, which the designs on this page may break."
         yield markup.notice("warning", "This report covers one output only.", text)

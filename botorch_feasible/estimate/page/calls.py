@@ -1,6 +1,7 @@
 """Every call of the simulator, and first those that did not go well."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from botorch_feasible.estimate.page import markup
@@ -14,6 +15,8 @@ _COLUMNS = 8
 _DIGITS = 6
 # The characters of a message that are kept at each of its ends.
 _ENDS = 400
+# The frames of a Python traceback, which come before the error itself.
+_FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)*", re.MULTILINE)
 _CAUSES = {
     "failed": "Its result was read as an error code.",
     "suspect": "The other results contradict it, so the model leaves it out.",
@@ -52,7 +55,7 @@ def _mishaps(study: Provenance, statuses: Sequence[str]) -> list[tuple[str, ...]
             cause = (
                 study.failures.get(i, _CAUSES[status]) if status == "failed" else _CAUSES[status]
             )
-            if len(cause) > 2 * _ENDS:
+            if len(cause := _FRAMES.sub("", cause).strip()) > 2 * _ENDS:
                 cause = f"{cause[:_ENDS]}\n[...]\n{cause[-_ENDS:]}"
             groups.setdefault((status, cause), []).append(str(i))
     return [(", ".join(numbers), *why) for why, numbers in groups.items()]

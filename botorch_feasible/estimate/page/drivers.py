@@ -18,7 +18,7 @@ _CORNER, _BARS = 4, 12
 # The corners of a box among which the riskiest is sought.
 _CORNERS = 128
 #: How the labels start of the summary's facts that these sections give.
-WAYS, BINDING = ("Way ", "Other ways"), ("Binding limits", "Not binding")
+WAYS, BINDING = ("Way ", "Other ways"), ("Binding limits", "Not binding", "Nearest design")
 
 
 def picture(subject: Subject) -> Html:
@@ -70,7 +70,8 @@ def section(subject: Subject, summary: Report) -> Html:
         blocks += _shares(unless_refused(importance), words, idle)
     elif not subject.of_best:
         words = "The design inputs that decide whether a design meets the specification:"
-        idle = "No design input stands out: by the model, no design qualifies, or every one does."
+        which = "every design qualifies" if subject.plain.volume else "no design qualifies"
+        idle = f"No design input stands out: by the model, {which}."
         blocks += _shares(unless_refused(importance), words, idle)
     if not blocks:
         blocks.append(markup.paragraph("No input is ranked, since the set was not studied."))
@@ -92,7 +93,7 @@ def _shares(shares: Shares | None, words: str, idle: str) -> list[Html]:
     if shares is None:
         return [markup.paragraph(idle)]
     if len(shares) == 1:
-        return [markup.paragraph(f"{words} there is only {next(iter(shares))}.")]
+        return [markup.paragraph(f"{words} {next(iter(shares))} is the only one.")]
     ranked = list(shares.items())
     if len(rest := ranked[_BARS:]) > 1:
         ranked[_BARS:] = [(f"{len(rest)} others together", sum(share for _, share in rest))]

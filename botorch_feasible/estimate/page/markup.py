@@ -61,9 +61,9 @@ def table(rows: Sequence[Sequence[str]], kinds: Sequence[str] = (), kind: str = 
     """The first row is its header, and `kinds` style the others. An empty column is left out."""
     header, *body = rows
     kept = [j for j in range(len(header)) if any(row[j] for row in body)]
-    head = _element("tr", "".join(_text("th", header[j]) for j in kept))
+    head = _element("tr", "".join(_cell("th", header[j]) for j in kept))
     lines = (
-        _element("tr", "".join(_cell(row[j]) for j in kept), own)
+        _element("tr", "".join(_cell("td", row[j]) for j in kept), own)
         for row, own in zip(body, kinds or [""] * len(body), strict=True)
     )
     parts = _element("thead", head) + _element("tbody", "\n".join(lines))
@@ -88,8 +88,8 @@ def _bar(share: float) -> str:
     return f'<span><i style="width: {max(share, 0):.1%}"></i></span>'
 
 
-def _cell(text: str) -> Html:
-    return _text("td", text, "long" * (len(text) > _SHORT))
+def _cell(tag: str, text: str) -> Html:
+    return _text(tag, text, "long" * (len(text) > _SHORT))
 
 
 def _text(tag: str, text: str, kind: str = "") -> Html:

@@ -1,7 +1,6 @@
 """The design and the box to sign off, and how that design fares against each limit."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import cast
 
 from torch import Tensor
@@ -9,15 +8,17 @@ from torch import Tensor
 from botorch_feasible.estimate.fields import alphas
 from botorch_feasible.estimate.page import markup
 from botorch_feasible.estimate.page.markup import Html
-from botorch_feasible.estimate.page.specification import allowed_values, limits_of
+from botorch_feasible.estimate.page.specification import limits_of
 from botorch_feasible.estimate.page.subject import Subject
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability
 from botorch_feasible.problems import Box, QuantileSet
 from botorch_feasible.problems.failure import LEAST_PROBABILITY
 
-# Significant digits: the least of a value, those that tell a range's ends apart, and the most.
-_DIGITS, _APART, _MOST = 6, 3, 15
+# The digits of a range that are shown: of a box's side, and of the range of a design that has none.
+_BOX_DIGITS, _DESIGN_DIGITS = 5, 8
+# An end this share of the last digit inside a round number is that number.
+_HAIR = 1e-6
 
 
 def section(subject: Subject, summary: Report) -> Html:
@@ -26,7 +27,7 @@ def section(subject: Subject, summary: Report) -> Html:
         return markup.section(heading, *_nothing(subject, summary))
     words = "The design is the one with the most margin, the model's doubt counted."
     if subject.of_best:
-        words = "The design is the best found. It may lie next to a limit, at an edge of its box."
+        words = "The design is the best found. It may have next to no margin, so do not round it."
     if box is None:
         words += f" No box of ranges around it can be promised with {subject.confidence}."
     else:
@@ -34,11 +35,13 @@ def section(subject: Subject, summary: Report) -> Html:
             f" With {subject.confidence}, every design in the box meets the specification: "
             "its ranges are safe in any combination."
         )
+    if subject.stop_reason != "converged":
+        words += " All this is provisional, since the study is not known to have converged."
     space = subject.problem.space
-    rows = [("input", "design", "box from", "box to", "range studied")]
+    rows = [["input", "design", "box from", "box to"]]
     for j, name in enumerate(space.names):
         ends = None if box is None else box[:, j].tolist()
-        rows.append((name, *_values(space, j, float(design[j]), ends), allowed_values(space, j)))
+        rows.append([name, *_values(space, j, float(design[j]), ends)])
     fares = risks if isinstance(subject.problem, QuantileSet) else _outputs
     return markup.section(
         heading, markup.paragraph(words), markup.table(rows), *fares(subject, design)
@@ -49,25 +52,27 @@ def _nothing(subject: Subject, summary: Report) -> list[Html]:
     if subject.plain.volume > 0:
         words = f"No design and no box can be promised with {subject.confidence}."
         return [markup.paragraph(f"{words} The model is too unsure: it needs more calls.")]
-    miss = dict(summary.facts)["Nearest design"]
+    miss = dict(summary.facts)["Nearest design"].rpartition(";")[0]
     words = f"There is none. The design below comes nearest, and is not for signing off: it {miss}."
     return [markup.paragraph(words), markup.table(summary.table)]
 
 
 def _values(space: Box, j: int, value: float, ends: list[float] | None) -> list[str]:
     """Of one input: the design's, and the box's ends. Rounding takes nothing out of the box."""
-    low, high = ends or space.bounds[:, j].tolist()
-    digits, numbers = _MOST, [value, low, high]
-    if j not in space.discrete and low < high:
-        narrowness = math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)))
-        digits = min(_MOST, max(_DIGITS, narrowness + (_APART if ends else _DIGITS)))
-        low, high = (
-            float(Context(digits, rounding).plus(Decimal(f"{end:.{_MOST}g}")))
-            for end, rounding in ((low, ROUND_CEILING), (high, ROUND_FLOOR))
-        )
-        numbers = [min(max(value, low), high), low, high]
-    texts = [space.text(j, number, digits) for number in numbers]
-    return texts if ends else [texts[0], "", ""]
+    numbers = [value, *(ends or ())]
+    if j not in space.discrete:
+        ranged = ends is not None and ends[0] < ends[1]
+        low, high = ends if ends and ranged else space.bounds[:, j].tolist()
+        length = min(high - low, low) if j in space.logged else high - low
+        places = (_BOX_DIGITS if ranged else _DESIGN_DIGITS) - math.ceil(math.log10(length))
+        step = 10.0**-places
+        low, high = step * math.ceil(low / step - _HAIR), step * math.floor(high / step + _HAIR)
+        value = min(max(value, low), high)
+        numbers = [
+            round(own, places) + 0.0
+            for own in ([value, low, high] if ranged else [value] * len(numbers))
+        ]
+    return [*(space.text(j, number, 15) for number in numbers), "", ""][:3]
 
 
 def risks(subject: Subject, design: Tensor | None) -> list[Html]:
@@ -84,11 +89,11 @@ def risks(subject: Subject, design: Tensor | None) -> list[Html]:
     each[label] = cast(FailureProbability, ask(design, subject.level))
     allowed = [f"{alpha:g}" for alpha in alphas(problem)] or [""]
     allowed = [*allowed, ""] if problem.parts else [""] * (len(each) - 1) + allowed
-    rows = [("limit", "probability of missing it", f"range, with {subject.confidence}", "allowed")]
+    rows = [("limit", "chance of missing it", f"with {subject.confidence}", "allowed")]
     for (name, (mean, _, lower, upper)), most in zip(each.items(), allowed, strict=True):
-        likely = f"{mean:.2g}" if mean >= LEAST_PROBABILITY else "too small to tell"
-        span = f"{lower:.2g} to " if lower >= LEAST_PROBABILITY else "at most "
-        rows.append((name, likely, f"{span}{max(float(upper), LEAST_PROBABILITY):.2g}", most))
+        likely = f"{mean:.3g}" if mean >= LEAST_PROBABILITY else "about 0"
+        span = f"{lower:.3g} to " if lower >= LEAST_PROBABILITY else "at most "
+        rows.append((name, likely, f"{span}{max(float(upper), LEAST_PROBABILITY):.3g}", most))
     return [markup.subheading("The risk of this design"), markup.table(rows)]
 
 

@@ -15,18 +15,23 @@ from botorch_feasible.problems.source import Source
 
 # The most values of a catalogue, and the most correlations, that are spelt out.
 _VALUES, _CORRELATIONS = 12, 45
+# The characters of a specification that can be read as one sentence.
+_SPELT_OUT = 160
 # The quantiles by which a law is shown.
 _QUANTILES = (0.01, 0.5, 0.99)
 
 
 def section(problem: Problem) -> Html:
-    blocks = [markup.paragraph(f"A design meets it if {problem.specification}.")]
+    blocks = [markup.paragraph(f"What is required: {in_brief(problem)}.")]
+    if len(problem.specification) > _SPELT_OUT:
+        each = [own.specification for own in problem.parts] or [
+            limits_of(problem, i) for i in problem.feasible.limited
+        ]
+        blocks.append(markup.table([["limits"], *([own] for own in each)]))
     if problem.design_columns:
         space = problem.space
         rows = [(name, allowed_values(space, j)) for j, name in enumerate(space.names)]
         blocks.append(markup.table([("design input", "range studied"), *rows]))
-    else:
-        blocks = [markup.paragraph(f"The design fails unless {problem.specification}.")]
     if problem.constraint is not None:
         blocks.append(markup.paragraph("A known constraint forbids some designs in these ranges."))
     sources = _sources(problem)
@@ -34,6 +39,17 @@ def section(problem: Problem) -> Html:
     blocks.append(markup.table([header, *(row for own in sources for row in _laws(own))]))
     blocks += [markup.paragraph(_remark(source)) for source in sources]
     return markup.section("The specification", *blocks)
+
+
+def in_brief(problem: Problem) -> str:
+    """The specification, or for a long one what its own section lists."""
+    if len(whole := problem.specification) <= _SPELT_OUT:
+        return whole
+    which = "any" if problem.feasible.complement else "all"
+    listed = f"{which} of the {len(problem.face_labels)} limits below"
+    if problem.parts:
+        return f"{listed}, each output with a probability of its own"
+    return whole.replace(limits_of(problem), listed)
 
 
 def limits_of(problem: Problem, output: int | None = None) -> str:

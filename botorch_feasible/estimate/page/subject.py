@@ -93,8 +93,4 @@ class Subject:
         """One that holds the design, if any can be promised."""
         if (design := self.design) is None:
             return None
-        if not self.of_best:
-            free = unless_refused(self.estimate.box, self.level)
-            if free is None or ((free[0] <= design) & (design <= free[1])).all():
-                return free
         return unless_refused(self.estimate.box, self.level, design)

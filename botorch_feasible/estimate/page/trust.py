@@ -1,5 +1,6 @@
 """Why the answer may be trusted: the model's record, the study's course, and what made both."""
 
+import math
 import platform
 from functools import partial
 from importlib import metadata
@@ -89,9 +90,13 @@ def convergence(subject: Subject) -> Html:
         block = markup.paragraph("The study's record is of all its limits: see the whole report.")
     elif not (earlier := study.history.affordable()):
         block = markup.paragraph("There is no earlier answer to compare this one with.")
+    elif not any(error < math.inf for *_, error in [*earlier, subject.plain.headline]):
+        sought = "way to fail" if subject.of_failure else "design that qualifies"
+        block = markup.paragraph(f"At none of {len(earlier) + 1} steps was a {sought} found.")
     else:
         caption = (
-            "The answer as the results came in; the points before the last are rough. In a study "
+            "The answer as the results came in; the points before the last are rough, and "
+            "leave some errors out. In a study "
             "that has settled, the solid line is level and the dashed one is low."
         )
         draw = partial(study.history.plot, earlier, subject.plain.headline)
