@@ -26,7 +26,7 @@ from botorch_feasible import (
 )
 from botorch_feasible.estimate.page import signoff
 from botorch_feasible.problems import Box
-from tests.estimate.known import cube, sobol, stock, told
+from tests.estimate.known import about, cube, sobol, stock, told
 
 QUICK = Surrogate(kernels=["rbf"], warp=False)
 NAME = "<script>$x^$ & y"
@@ -116,7 +116,7 @@ def test_each_output_has_its_own_risk_and_alpha(page):
     a, b, _ = rows(text, "allowed")
     ((_, design),) = rows(text, "design")
     assert (a[0], a[-1], b[0], b[-1]) == ("a <= 0.75", "0.01", "b <= -0.3", "0.2")
-    assert float(b[1]) == pytest.approx((float(design) + loads < 0.3).double().mean(), abs=0.015)
+    assert float(b[1]) == about((float(design) + loads < 0.3).double().mean(), abs=0.015)
     assert "No study stands behind this report." in text
 
 
@@ -147,7 +147,7 @@ def test_an_empty_set_and_a_young_study_promise_nothing(page):
     text = written(Estimate(stock(X, X + 5), FeasibleSet(cube(1), below(1))), page)
     assert "No design that meets the specification has been found." in text
     assert "not for signing off: it misses the limit 1 on y1" in text
-    young = told(FeasibleSet(cube(2), between(0.4, 0.45)), lambda X: X[:, 0], 2)
+    young = told(FeasibleSet(cube(2), between(0.55, 0.6)), lambda X: X[:, 0], 2)
     text = written(young.estimate(), page)
     assert "It is too young" in text
     assert "There is no design to sign off." in text
