@@ -38,7 +38,7 @@ class RandomLearner:
 
     methods = ()
 
-    def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus, goal):
+    def __init__(self, problem, strategy, surrogate, n_initial, device, codes, plateaus, goal=None):
         self.problem, self.n_initial, self.objective = problem, n_initial or 4, goal
 
     def settings(self):

@@ -15,8 +15,9 @@ from botorch_feasible.problems import QuantileSet
 
 # The most inputs of a corner plot that can be read on a page, and the most that get a bar.
 _CORNER, _BARS = 4, 12
-# The corners of a box among which the riskiest is sought.
-_CORNERS = 128
+# The corners of a box that are ranked by their margin, and the worst that are tried: the very worst
+# may lie at a limit that no uncertain input moves.
+_CORNERS, _TRIED = 128, 4
 #: How the labels start of the summary's facts that these sections give.
 WAYS, BINDING = ("Way ", "Other ways"), ("Binding limits", "Not binding", "Nearest design")
 
@@ -60,13 +61,15 @@ def ways_to_fail(subject: Subject, summary: Report) -> Html:
 def section(subject: Subject, summary: Report) -> Html:
     importance, blocks = subject.plain.importance, []
     if subject.design is not None and isinstance(subject.problem, QuantileSet):
-        design, name = _at_risk(subject, subject.design)
+        designs, name = _at_risk(subject, subject.design)
+        shares = next(filter(None, (unless_refused(importance, own) for own in designs)), None)
         words = f"The uncertain inputs that decide whether a limit is missed, at {name}:"
         idle = f"At {name}, a limit is missed too seldom to tell which uncertain inputs do it."
-        blocks += _shares(unless_refused(importance, design), words, idle)
+        blocks += _shares(shares, words, idle)
     if subject.of_failure:
         words = "The inputs that decide whether the design fails:"
-        idle = "No input stands out: by the model, the design never fails, or always."
+        when = "always" if subject.estimate.volume > 0.5 else "hardly ever"
+        idle = f"No input stands out: by the model, the design {when} fails."
         blocks += _shares(unless_refused(importance), words, idle)
     elif not subject.of_best:
         words = "The design inputs that decide whether a design meets the specification:"
@@ -80,13 +83,14 @@ def section(subject: Subject, summary: Report) -> Html:
 
 
 def _at_risk(subject: Subject, design: Tensor) -> tuple[Tensor, str]:
-    """The safest design hardly ever fails, so its box's worst corner tells more."""
+    """Designs to try in turn. The safest hardly ever fails, so its box's corners tell more."""
     if subject.of_best or subject.box is None:
-        return design, "this design"
+        return design[None], "this design"
     posterior = subject.assessment.posterior
     low, high = subject.box.to(posterior.device)
     corners = low.where(posterior.stream(20).sobol(_CORNERS, len(low)) < 0.5, high).unique(dim=0)
-    return corners[posterior.value(corners).argmax()], "the riskiest corner found of the box"
+    order = posterior.value(corners).argsort(descending=True)
+    return corners[order[:_TRIED]], "a corner of the box with little margin"
 
 
 def _shares(shares: Shares | None, words: str, idle: str) -> list[Html]:

@@ -36,7 +36,7 @@ def section(subject: Subject, summary: Report) -> Html:
             "its ranges are safe in any combination."
         )
     if subject.stop_reason != "converged":
-        words += " All this is provisional, since the study is not known to have converged."
+        words += " All this is provisional: see the warning above."
     space = subject.problem.space
     rows = [["input", "design", "box from", "box to"]]
     for j, name in enumerate(space.names):

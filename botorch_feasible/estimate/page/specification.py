@@ -98,7 +98,7 @@ def _remark(source: Source) -> str:
     if isinstance(source, Curves):
         return (
             f"The uncertain input is one of {len(source):,} curves. The model sees "
-            f"{source.n_components} components, which miss {source.missed:.2%} of their variance."
+            f"{source.n_components} components, which miss {source.missed:z.2%} of the variance."
         )
     if isinstance(source, Listed):
         return f"The listed values are those of {len(source):,} scenarios."
