@@ -105,8 +105,9 @@ class Assessment(Estimator):
 
     _kinds: ClassVar[dict[type[SetPosterior], type["Assessment"]]] = {}
 
-    def __init_subclass__(cls, of: type[SetPosterior]) -> None:
-        Assessment._kinds[of] = cls
+    def __init_subclass__(cls, of: type[SetPosterior] | None = None) -> None:
+        if of is not None:
+            Assessment._kinds[of] = cls
 
     @staticmethod
     def of(coarse: SetPosterior, evidence: Evidence | None = None) -> "Assessment":

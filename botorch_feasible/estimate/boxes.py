@@ -14,7 +14,9 @@ from botorch_feasible.estimate.band import SimultaneousBand
 from botorch_feasible.estimate.designs import refuse
 from botorch_feasible.estimate.inflated import Inflater
 from botorch_feasible.estimate.inscribed import Inscriber, holding
+from botorch_feasible.estimate.optimum import NearBest, Optimum
 from botorch_feasible.estimate.search import bisect
+from botorch_feasible.problems.nodes import extremes
 
 # Points of the inner set among which boxes are started.
 _STARTERS = 512
@@ -25,6 +27,8 @@ _OCTAVES, _TRIALS = 16.0, 7
 # A side that gains this share of the most margin that any gains adds little risk. It is drawn in
 # by the first of these shares of the octaves that will do.
 _DEEPER, _SPARED = 0.1, (0.02, 0.2, 1.0)
+# A design within this share of the box of the best one is judged as that is; and the probes then.
+_BY_THE_BEST, _PROBES = 0.02, 512
 
 
 def box(band: SimultaneousBand, around: Tensor | None = None) -> Tensor:
@@ -41,6 +45,27 @@ def box(band: SimultaneousBand, around: Tensor | None = None) -> Tensor:
         refuse(band, "No box is wholly")
     # The way through the unit cube rounds.
     return holding(clear, around).cpu()
+
+
+def box_by_the_best(optimum: Optimum, level: float, around: Tensor) -> Tensor:
+    """`box`, also for a design as near to the boundary as the best one, which has finer nodes."""
+    band, whole = SimultaneousBand(optimum.whole, level), optimum.whole.posterior
+    if _promised(band, around) or (best := optimum.best(level)) is None:
+        return box(band, around)
+    space, anchor = whole.space, whole.space.to_unit(around)
+    if (space.to_unit(best.design) - anchor).abs().max() > _BY_THE_BEST:
+        return box(band, around)
+    found = box(SimultaneousBand(NearBest(optimum), level), around).to(around)
+    # Those nodes may miss another way to fail at the far corners.
+    shares, bar = extremes(_PROBES, space.dim)[0].to(around), whole.value(around[None]).clamp_min(0)
+
+    def holds(ends: Tensor) -> Tensor:
+        probes = ends[:, : space.dim].lerp(ends[:, space.dim :], shares)
+        return (whole.value(space.from_unit(probes)) <= bar + 1e-9 * whole.scale).all()[None]
+
+    if not holds(ends := space.to_unit(found).view(1, -1)):
+        found = space.from_unit(bisect(holds, anchor.repeat(1, 2), ends)[0].view(2, -1))
+    return holding(found, around).cpu()
 
 
 class _Fitter:

@@ -265,6 +265,8 @@ class Estimate(Immutable):
             ValueError: if the data support no such box.
         """
         design = None if around is None else designs.one_design(self._assessment, around, "around")
+        if design is not None and isinstance(self._given, Optimum):
+            return boxes.box_by_the_best(self._given, as_level(level), design)
         return boxes.box(self._band(level), design)
 
     @no_autograd

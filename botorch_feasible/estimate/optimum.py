@@ -124,3 +124,18 @@ class Optimum(Assessment, of=OptimumPosterior):
             torch.stack([likely.costs[0], likely.bounds()[0, 1]])
         ).tolist()
         return Best(likely.designs[0], mean, abs(high - mean), *coarse.gain(likely, tried))
+
+
+class NearBest(Assessment):
+    """The whole set, on the nodes and with the caution by which the best design was promised."""
+
+    def __init__(self, optimum: Optimum) -> None:
+        super().__init__(optimum.whole.coarse, optimum.whole.evidence)
+        self._optimum = optimum
+
+    @cached_property
+    def _refined(self) -> tuple[SetPosterior, float]:
+        return self._optimum.posterior, 0.0
+
+    def caution(self, level: float | None, places: int = 1) -> Tensor:
+        return self._optimum.caution(level, _PLACES)

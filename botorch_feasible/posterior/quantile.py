@@ -247,7 +247,7 @@ class QuantilePosterior(RankedPosterior):
 
     def depth(self, designs: Tensor) -> Tensor:
         value, sd = self._quantile_and_sd(designs)
-        return -(value + self._bias) / sd
+        return -(value + self._bias + self.slack) / sd
 
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         value, sd = self._quantile_and_sd(designs)

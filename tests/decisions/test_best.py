@@ -75,6 +75,21 @@ def test_the_best_design_qualifies_and_gives_next_to_nothing_away(problem, neede
     assert 0 <= a + 2 * b - needed < 0.005
 
 
+@pytest.mark.parametrize(
+    ("problem", "needed"),
+    [
+        (FeasibleSet(SQUARE, above(0.5)), 0.5),
+        (QuantileSet(SQUARE, SHAKEN, above(0.5), 0.01), 0.5 + 0.1 * norm.isf(0.01)),
+    ],
+)
+def test_a_box_holds_the_best_design_in_its_corner(problem, needed):
+    estimate = Estimate(model_of(problem, strength), problem, minimize=lambda x: x.square().sum(-1))
+    low, high = estimate.box(around=(best := estimate.best()))
+    assert ((low <= best) & (best <= high)).all()
+    assert low[0] + 2 * low[1] >= needed
+    assert (high - low).prod() > 0.5 * (1 - best).prod()
+
+
 def test_a_simulated_objective_counts_by_its_mean_and_may_be_maximised():
     problem = QuantileSet(SQUARE, {"s": norm()}, {"g": above(1), "profit": None}, 0.5)
 
