@@ -26,8 +26,8 @@ from benchmarks.harness import Benchmark, Job, Result, median
 from botorch_feasible import FeasibleSet, Study, above
 
 SEEDS, CALLS = 3, 50
-# qLogNEI takes over 5 minutes a run on these, so they get one seed.
-SLOW = {"Speed reducer"}
+# qLogNEI takes several minutes a run on these, so they get one seed.
+SLOW = {"Welded beam", "Pressure vessel", "Speed reducer"}
 # The published optima have about so many digits.
 FLOOR = 1e-4
 PROBLEMS = {

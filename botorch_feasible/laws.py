@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.optimize import brentq
 
-from botorch_feasible.numerics.tensors import as_number
+from botorch_feasible.numerics.tensors import as_number, as_scale
 
 __all__ = ["gumbel", "lognormal", "weibull"]
 
@@ -17,7 +17,7 @@ _LEAST_RATIO, _MOST_RATIO = 1e-6, 1e6
 
 def lognormal(*, mean: float, sd: float) -> Any:
     """The lognormal law with this mean and standard deviation: of the value, not of its log."""
-    mean, sd = _positive(mean, "mean"), _positive(sd, "sd")
+    mean, sd = as_scale(mean, "mean"), as_scale(sd, "sd")
     variance = math.log1p((sd / mean) ** 2)
     return stats.lognorm(math.sqrt(variance), scale=mean * math.exp(-variance / 2))
 
@@ -26,13 +26,13 @@ def gumbel(*, mean: float, sd: float) -> Any:
     """Gumbel's law of maxima with this mean and standard deviation."""
     if not math.isfinite(mean := as_number(mean, "mean")):
         raise ValueError(f"mean must be finite, got {mean}.")
-    scale = _positive(sd, "sd") * math.sqrt(6) / math.pi
+    scale = as_scale(sd, "sd") * math.sqrt(6) / math.pi
     return stats.gumbel_r(mean - np.euler_gamma * scale, scale)
 
 
 def weibull(*, mean: float, sd: float) -> Any:
     """The Weibull law that starts at 0, with this mean and standard deviation."""
-    mean, sd = _positive(mean, "mean"), _positive(sd, "sd")
+    mean, sd = as_scale(mean, "mean"), as_scale(sd, "sd")
     if not _LEAST_RATIO <= (ratio := sd / mean) <= _MOST_RATIO:
         raise ValueError(
             f"sd / mean must lie between {_LEAST_RATIO:g} and {_MOST_RATIO:g}, got {ratio:g}."
@@ -43,9 +43,3 @@ def weibull(*, mean: float, sd: float) -> Any:
 
     shape = brentq(excess, 0.01, 2 / _LEAST_RATIO)
     return stats.weibull_min(shape, scale=mean / math.gamma(1 + 1 / shape))
-
-
-def _positive(value: Any, name: str) -> float:
-    if not 0 < (number := as_number(value, name)) < math.inf:
-        raise ValueError(f"{name} must be positive and finite, got {value}.")
-    return number

@@ -16,7 +16,6 @@ from botorch_feasible.numerics.quadrature import log_sum, with_slope
 from botorch_feasible.numerics.tensors import (
     Stream,
     as_float64,
-    as_number,
     block_size,
     in_chunks,
     no_autograd,
@@ -244,15 +243,6 @@ class LookAheadCriterion(Criterion):
         if not (weights.isfinite().all() and weights.min() >= 0 and weights.max() > 0):
             raise ValueError("weights must be finite, non-negative and not all zero.")
         return points, weights
-
-
-def as_scale(value: Any, name: str, zero: bool = False) -> float:
-    """A finite, positive number; with `zero`, 0 is allowed too."""
-    scale = as_number(value, name)
-    if not (0 < scale < math.inf or (zero and scale == 0)):
-        kind = "non-negative" if zero else "positive"
-        raise ValueError(f"{name} must be finite and {kind}, got {value}.")
-    return scale
 
 
 def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:

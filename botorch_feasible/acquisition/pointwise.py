@@ -6,10 +6,10 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_feasible.acquisition.base import Criterion, as_scale
+from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.numerics.normal import log_density
 from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
-from botorch_feasible.numerics.tensors import no_autograd
+from botorch_feasible.numerics.tensors import as_scale, no_autograd
 from botorch_feasible.numerics.verdicts import log_verdicts
 from botorch_feasible.posterior import Margin, SetPosterior
 from botorch_feasible.problems import Problem

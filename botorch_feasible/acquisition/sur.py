@@ -7,10 +7,11 @@ from botorch.models.model import Model
 from botorch.utils.safe_math import log1mexp
 from torch import Tensor
 
-from botorch_feasible.acquisition.base import LookAheadCriterion, as_scale, significant
+from botorch_feasible.acquisition.base import LookAheadCriterion, significant
 from botorch_feasible.acquisition.pointwise import log_targeted_mse
 from botorch_feasible.numerics.proximity import PROXIMITY_NODES, log_proximity
 from botorch_feasible.numerics.splines import COARSE, Splines
+from botorch_feasible.numerics.tensors import as_scale
 from botorch_feasible.numerics.verdicts import (
     ENTROPY_NODES,
     VerdictChange,

@@ -1,5 +1,6 @@
 """Tensor plumbing: float64 from the start, bounded memory, private random streams."""
 
+import math
 from collections.abc import Callable
 from functools import cache, wraps
 from numbers import Integral, Real
@@ -71,6 +72,15 @@ def as_number(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     return float(value)
+
+
+def as_scale(value: Any, name: str, zero: bool = False) -> float:
+    """A finite, positive number; with `zero`, 0 is allowed too."""
+    scale = as_number(value, name)
+    if not (0 < scale < math.inf or (zero and scale == 0)):
+        kind = "non-negative" if zero else "positive"
+        raise ValueError(f"{name} must be finite and {kind}, got {value}.")
+    return scale
 
 
 def as_level(value: Any, name: str = "level") -> float:

@@ -29,11 +29,12 @@ def in_order(
         return np.ma.stack([in_order(row, names, what, discrete, by_name) for row in table])
     if not (by_name or is_named(table, names)):
         return _with_indices(table, names, what, choices) if choices else table
+    entries = pick(table, names, what)
     columns = [
         _numbers(entry, f"{what}[{name!r}]", choices.get(j))
-        for j, (name, entry) in enumerate(zip(names, pick(table, names, what), strict=True))
+        for j, (name, entry) in enumerate(zip(names, entries, strict=True))
     ]
-    check_aligned(*pick(table, names, what))
+    check_aligned(*entries)
     # A single value stands for a whole column.
     if len(shapes := {column.shape for column in columns} - {()}) > 1:
         found = {name: column.shape for name, column in zip(names, columns, strict=True)}

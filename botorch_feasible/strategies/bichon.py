@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.acquisition import LogExpectedFeasibility
-from botorch_feasible.acquisition.base import as_scale
+from botorch_feasible.numerics.tensors import as_scale
 from botorch_feasible.problems import Problem
 from botorch_feasible.strategies.base import Strategy
 from botorch_feasible.strategies.criteria import Pointwise, boundaries, check_joint, joint_posterior

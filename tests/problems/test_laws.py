@@ -36,7 +36,7 @@ def test_a_weibull_shape_is_found_up_to_the_limits(ratio):
         (gumbel, math.nan, 1, "mean must be finite"),
         (gumbel, 1, 0, "sd must be positive"),
         (weibull, -1, 1, "mean must be positive"),
-        (weibull, 1, math.inf, "sd must be positive and finite"),
+        (weibull, 1, math.inf, "sd must be finite and positive"),
         (weibull, 1, 1e-9, "sd / mean must lie between"),
     ],
 )
