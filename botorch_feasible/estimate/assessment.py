@@ -115,6 +115,9 @@ class Assessment(Estimator):
         kinds = (kind for of, kind in Assessment._kinds.items() if isinstance(coarse, of))
         return next(kinds, Assessment)(coarse, evidence)
 
+    #: The most that outputs could add to the set, of which the model knows nothing.
+    blind = 0.0
+
     def __init__(self, coarse: SetPosterior, evidence: Evidence | None = None) -> None:
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
         self.evidence = evidence

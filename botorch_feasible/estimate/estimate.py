@@ -181,6 +181,8 @@ class Estimate(Immutable):
                 "best needs an objective: give the Study minimize or maximize. For a cheap one, "
                 "safest(objective) gives the best design of the set as it is known."
             )
+        if self._rule is not None:
+            raise TypeError("best has a level of its own: ask the plain estimate for it.")
         if (best := self._given.best(as_level(level))) is None:
             raise ValueError(
                 f"No design is known to be in the set with probability {level:g}. Run more "

@@ -11,6 +11,7 @@ from botorch_feasible.estimate.modes import FailureMode
 from botorch_feasible.estimate.reliability import Reliability
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.summary import ROUGH, Facts, call_facts, importance_facts, percent
+from botorch_feasible.numerics.arrays import listing
 
 # The most ways to fail in the table, and the most inputs: those that lie furthest out.
 _WAYS, _INPUTS = 4, 12
@@ -26,6 +27,12 @@ def summarise_failure(
     facts += [(f"Way {i + 1}", mode_text(mode)) for i, mode in enumerate(modes[: 2 * _WAYS])]
     if rest := modes[2 * _WAYS :]:
         facts.append(("Other ways", f"{len(rest)}, with {percent(sum(m.share for m in rest))}"))
+    if whole.blind:
+        names = listing([problem.output_names[i] for i in whole.constant])
+        words = (
+            f"so the model cannot tell where it would fail; that may add up to {whole.blind:.1g}"
+        )
+        facts.append(("Never varied", f"{names}, {words}"))
     facts += importance_facts(shares)
     if whole.evidence is not None:
         facts += call_facts(whole, whole.evidence.calls, stop_reason)

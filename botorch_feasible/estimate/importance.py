@@ -69,7 +69,7 @@ def at_design(whole: SetPosterior, design: Tensor) -> Shares | None:
     if isinstance(law := problem.uncertainty.law, Listed):
         scores, weights = law.scores.to(design), law.weights.to(design)
     else:
-        centres = Aim(posterior).at_limits(design[None], 0.0)[0]
+        centres = Aim(posterior, thorough=True).at_limits(design[None], 0.0)[0]
         scores, weights = mixture_about(centres, law).draw(_DRAWS, stream)
     failing = fails(law.from_scores(scores))
     return _named(law.names, _effects(law, fails, scores[failing], weights[failing], stream))

@@ -10,6 +10,7 @@ from botorch_feasible.estimate.optimum import Best, Optimum
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import risk
 from botorch_feasible.estimate.summary import ROUGH, Facts, call_facts, importance_facts, percent
+from botorch_feasible.estimate.unseen import gap_in_box
 from botorch_feasible.problems import QuantileSet
 
 # The most limits whose risks are listed: the nearest to their bounds.
@@ -49,7 +50,14 @@ def summarise_optimum(optimum: Optimum, best: Best, stop_reason: str | None) -> 
 def study_facts(optimum: Optimum, stop_reason: str | None) -> Facts:
     if optimum.evidence is None:
         return []
-    return [*call_facts(optimum, optimum.evidence.calls, stop_reason), ("Rest of the set", _REST)]
+    calls = optimum.evidence.calls
+    gap = percent(gap_in_box(optimum, calls.X[calls.answered]))
+    unseen = f"a better design could lie in a round part of {gap} of the box, which holds no call"
+    return [
+        *call_facts(optimum, calls, stop_reason),
+        ("Rest of the set", _REST),
+        ("Unseen", unseen),
+    ]
 
 
 def _risks(optimum: Optimum, design: Tensor) -> Facts:

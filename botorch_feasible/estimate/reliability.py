@@ -39,6 +39,8 @@ _ASCENTS, _STEPS, _CENTRES = 64, 12, 16
 _DOUBTFUL, _PATHS = 512, 1024
 # Directions along which a flat way to fail is sought, the best that are turned, and their steps.
 _DIRECTIONS, _TURNED, _TURNS = 2048, 16, 24
+# After n passes, a failure probability is under this over n, with 95% confidence.
+_RULE_OF_THREE = 3.0
 
 
 class Drawn(NamedTuple):
@@ -134,7 +136,7 @@ class Reliability(Assessment, of=FailurePosterior):
     @cached_property
     def misclassified(self) -> float:
         """Here, the expected size of the probability's error."""
-        return float(self._changes(None).abs().mean())
+        return float(self._changes(None).abs().mean()) + self.blind / 2
 
     @property
     def node_error(self) -> float:
@@ -143,17 +145,34 @@ class Reliability(Assessment, of=FailurePosterior):
 
     def probability(self, level: float) -> FailureProbability:
         """The plug-in one, or if that is 0 the paths' mean. No upper end is 0."""
-        found, evidence = self.sample.volume, self.evidence
-        paths, cautious = ((found + self._changes(own)).clamp(0, 1) for own in (None, level))
-        # Results that are all equal teach a model nothing, but they show where calls pass.
-        blind = evidence is not None and not evidence.calls.varied(self.coarse.outputs).any()
-        if blind and not found and self.unseen is not None:
-            paths = cautious = self.unseen * self.stream(17).sobol(_PATHS, 1)[:, 0]
+        found, hidden = self.sample.volume, self.blind * self.stream(17).sobol(_PATHS, 1)[:, 0]
+        # If no output has varied, the model's own doubt is only a guess.
+        known = len(self.constant) < len(self.coarse.outputs)
+        paths, cautious = (
+            (found + known * self._changes(own) + hidden).clamp(0, 1) for own in (None, level)
+        )
         mean = paths.new_tensor(found) if found else paths.mean().clamp_min(LEAST_PROBABILITY / 2)
         error, least = paths.new_tensor([self.drawn.error, LEAST_PROBABILITY * (not found)])
         fields = with_sampling_error(mean, paths, cautious, error, level)
+        if self.blind:  # they may as well add nothing
+            fields[2] = (fields[2].minimum(mean * (found > 0)) - error).clamp_min(0)
         fields[3] = fields[3].maximum(least)
         return FailureProbability(*fields.cpu())
+
+    @cached_property
+    def constant(self) -> list[int]:
+        """The outputs with a limit whose results are all equal, which teach a model nothing."""
+        outputs = self.coarse.outputs
+        varied = self.evidence.calls.varied(outputs).tolist() if self.evidence else []
+        return [output for output, has in zip(outputs, varied, strict=False) if not has]
+
+    @cached_property
+    def blind(self) -> float:  # type: ignore[override]
+        """They still show where calls pass; without smooth laws, how many have."""
+        if self.evidence is None or not self.constant or getattr(self.coarse, "complete", False):
+            return 0.0
+        bound = _RULE_OF_THREE / len(self.evidence.calls) if self.unseen is None else self.unseen
+        return min(1.0, bound) * (1 - self.sample.volume)
 
     @cached_property
     @no_autograd

@@ -23,6 +23,8 @@ _NEXT = 8
 _RESOLVED, _OWN_NODES = 0.03, 16384
 # Designs share these if their most likely failures lie this near, in normal scores.
 _ALIKE = 1.5
+# For up to so many designs, ways to fail are sought thoroughly.
+_FEW = 64
 
 
 class FailureProbability(NamedTuple):
@@ -55,8 +57,9 @@ def _aimed_at(
     posterior: QuantilePosterior, designs: Tensor, left: Tensor, caution: Tensor
 ) -> Iterator[tuple[Tensor, QuantilePosterior]]:
     """Among these indices, groups of designs that fail alike, each on nodes of its own."""
+    thorough = len(left) <= _FEW
     wary = Aim(posterior.widened(caution)).at_limits(designs[left], DOUBT)
-    centres = torch.cat([Aim(posterior).at_limits(designs[left], 0.0), wary], dim=1)
+    centres = torch.cat([Aim(posterior, thorough).at_limits(designs[left], 0.0), wary], dim=1)
     while len(left):
         gaps = torch.cdist(centres.flatten(0, 1), centres[0]).amin(-1).view(len(left), -1)
         alike = gaps.amax(-1) <= _ALIKE

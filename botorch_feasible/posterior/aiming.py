@@ -21,8 +21,9 @@ from botorch_feasible.problems.source import Source
 from botorch_feasible.sampling.likeliest import Ascent, best_apart, distinct
 from botorch_feasible.sampling.shifted import ShiftedMixture
 
-# Directions that are tried at each design, and the best of them from which an ascent starts.
-_DIRECTIONS, _STARTS = 64, 3
+# Directions that are tried at each design. Ascents start from the best: one for each face and so
+# many more, and no more than the last number, which an answer always takes.
+_DIRECTIONS, _SPARE_STARTS, _STARTS = 64, 2, 16
 # Steps of an ascent on a sphere, and towards a boundary with the longest stride of each.
 _TURNS, _STEPS, _STRIDE = 5, 7, 2.0
 # A way to fail counts if it has about this share of the likeliest one's probability.
@@ -36,7 +37,9 @@ _WIDE = 0.2
 class Aim:
     """Searches of a posterior's uncertain inputs, in their normal scores."""
 
-    def __init__(self, posterior: NodalPosterior) -> None:
+    def __init__(self, posterior: NodalPosterior, thorough: bool = False) -> None:
+        faces = len(posterior.region.faces)
+        self._starts = _STARTS if thorough else min(_STARTS, faces + _SPARE_STARTS)
         self._posterior, self._law = posterior, posterior.uncertainty.law
         self._smooth = posterior.space.bounds.new_tensor(self._law.smooth)
 
@@ -69,7 +72,9 @@ class Aim:
             points = points * (REACH / lengths[..., None]).clamp(max=1)
             return points.where(counts[..., None], points.take_along_dim(best[..., None], 1))
 
-        return in_chunks(search, designs, cost=_STARTS * self._posterior.kriging.count, least=64)
+        return in_chunks(
+            search, designs, cost=self._starts * self._posterior.kriging.count, least=64
+        )
 
     def _ascent(self, designs: Tensor, radius: float, width: float) -> Ascent:
         scores = torch.special.ndtri(Stream(CPU, 0).sobol(_DIRECTIONS, len(self._smooth)))
@@ -77,7 +82,7 @@ class Aim:
         sphere = radius * torch.nn.functional.normalize(scores * self._smooth, dim=-1)
         scores = sphere + scores * (1 - self._smooth)
         violation = partial(self._violation, designs, width)
-        starts = best_apart(scores, violation(scores.expand(len(designs), -1, -1)), _STARTS)
+        starts = best_apart(scores, violation(scores.expand(len(designs), -1, -1)), self._starts)
         return Ascent(violation, starts, self._smooth)
 
     def _violation(self, designs: Tensor, width: float, scores: Tensor) -> Tensor:

@@ -30,7 +30,8 @@ class Costs:
         if problem.uncertainty is not None and self._scale != IDENTITY:
             raise UnsupportedModelError(
                 f"The mean of {problem.output_names[output]!r} is needed in its own units, but "
-                "the output has only two values, or the model has an outcome transform such as Log."
+                "the model has it on another scale, or as two values. Fit it with no transform "
+                "such as Log, or by Surrogate with problem=problem.averaging(name)."
             )
         limits = (-math.inf, 0.0) if objective.sign > 0 else (0.0, math.inf)
         latent = replace(kriging.select([output]), scales=())

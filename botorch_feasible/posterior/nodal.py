@@ -27,8 +27,8 @@ _REFINED = {True: (4096, 2**18), False: (512, 2**14)}
 _LARGEST_TABLE = 2**25
 # For one design: a shift that is this share of the model's doubt is negligible.
 _NEGLIGIBLE = 0.025
-#: So many times the nodes' mean error are kept clear.
-NODE_ERRORS = 2.5
+# So many times the nodes' mean error are kept clear.
+_NODE_ERRORS = 2.5
 
 
 class NodalPosterior(SetPosterior):
@@ -88,7 +88,7 @@ class NodalPosterior(SetPosterior):
         width = float(self.quick_interval(designs).diff(dim=-1).median())
         fine, error = self.refined(designs, lambda shift: shift, _NEGLIGIBLE * width)
         fine = copy.copy(fine)
-        fine.slack = NODE_ERRORS * error + fine.extrapolated(designs[:PILOTS], seen)
+        fine.slack = _NODE_ERRORS * error + fine.extrapolated(designs[:PILOTS], seen)
         return fine
 
 

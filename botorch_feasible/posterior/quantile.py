@@ -17,7 +17,7 @@ from botorch_feasible.posterior.aiming import Aim, drawn_nodes, mixture_about
 from botorch_feasible.posterior.base import PATHS, PILOTS
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import NOT_POSITIVE, Margin
-from botorch_feasible.posterior.nodal import NODE_ERRORS, shift
+from botorch_feasible.posterior.nodal import shift
 from botorch_feasible.posterior.paths import Paths
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.posterior.refinement import climbed, focused
@@ -44,6 +44,8 @@ _AIMED = 5e-3
 _FINE_PILOTS = 128
 # The nodes for a promise about a few like designs: a probability is then good to about 1%.
 _NEAR_NODES = 4096
+# With more centres, four times as many. Runs that tell their error, and errors kept clear.
+_MANY_WAYS, _RUNS, _ERRORS = 10, 8, 1.65
 # The shares of the way to the quantile at which those of a survey lie.
 _RADII = (0.2, 0.5, 0.8, 1.1)
 # So many times the working nodes get a close call before a much larger pool does.
@@ -77,10 +79,12 @@ class QuantilePosterior(RankedPosterior):
         law = self.uncertainty
         return 0 < self.alpha < 0.5 and law.unit_dim > 1 and not law.finite
 
-    def aimed(self, pilots: Tensor) -> Self:
+    def aimed(self, pilots: Tensor, thorough: bool = False) -> Self:
         if not self.aims:
             return self
-        return self.about_centres(Aim(self).at_quantile(pilots, self.alpha), len(self.nodes))
+        return self.about_centres(
+            Aim(self, thorough).at_quantile(pilots, self.alpha), len(self.nodes)
+        )
 
     def surveying(self, alpha: float, size: int) -> Self:
         """On at most so many nodes, for risks from a half down to `alpha` at any design."""
@@ -219,8 +223,11 @@ class QuantilePosterior(RankedPosterior):
             whole = climbed(half, pilots)
             # What the other half of the pilots gains is about what any other design still would.
             return whole, displaced(2 * shift(half.value(pilots), whole.value(pilots)))
-        aimed = self.aimed(doubtful[:_FINE_PILOTS])
+        aimed = self.aimed(doubtful[:_FINE_PILOTS], thorough=True)
         pool, error = RankedPosterior.refined(aimed, pilots, displaced, negligible)
+        if self.aims:
+            # Like pilots make one step of the nodes a single draw of their error.
+            error = max(error, displaced(pool._quantile_error(pilots[:_RUNS]) / _ERRORS) / 2)
         fine, quantiles = pool, pool.value(pilots)
         for size in (_MIDDLE * _WORKING[self.separable], _WORKING[self.separable]):
             if pool is not self and len(pool.nodes) > 2 * size:
@@ -232,11 +239,25 @@ class QuantilePosterior(RankedPosterior):
         if not self._can_aim:
             return super().refined_near(designs, seen)
         pilots = designs[:PILOTS]
-        fine = self.about_centres(Aim(self).at_quantile(pilots, self.alpha), _NEAR_NODES)
-        # The step from a quarter of the nodes is about twice the error that is left.
-        fewer = fine.on(fine.nodes_of(_NEAR_NODES // 4))
-        fine.slack = NODE_ERRORS * shift(fewer.value(pilots), fine.value(pilots)) / 2
+        fine = self.about_centres(Aim(self, True).at_quantile(pilots, self.alpha), _NEAR_NODES)
+        if fine._mixture is not None and len(fine._mixture.centres) > _MANY_WAYS:
+            fine = fine.on(fine.nodes_of(4 * _NEAR_NODES))
+        fine.slack = fine._quantile_error(pilots)
         return fine
+
+    def _quantile_error(self, designs: Tensor) -> float:
+        """How much higher the quantile lies, if the violating weight is more than it seems."""
+        violations = self.violations(designs)
+        beyond = (violations > violations.gather(1, self.ranked(violations))) * self.nodes.weights
+        runs = torch.stack([run.sum(-1) for run in beyond.tensor_split(_RUNS, -1)])
+        error = float((_RUNS * runs.var(0)).mean().sqrt())
+        ranked, order = violations.sort(descending=True)
+        weights = self.nodes.weights[order].cumsum(-1)
+        own, wary = (
+            ranked.gather(1, (weights <= allowed).sum(-1, keepdim=True))
+            for allowed in (self.allowance, self.allowance - _ERRORS * error)
+        )
+        return float((wary - own).median())
 
     @cached_property
     def _bias(self) -> float:

@@ -55,6 +55,10 @@ class Compound(Source):
         return zip(self._parts, table.split([len(p.names) for p in self._parts], -1), strict=True)
 
     @property
+    def whole(self) -> tuple[bool, ...]:
+        return tuple(each for part in self._parts for each in part.whole)
+
+    @property
     def table(self) -> Tensor:
         return torch.cat([part.table for part in self._parts])
 

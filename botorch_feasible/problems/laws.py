@@ -40,6 +40,8 @@ class _Law:
         what = f"uncertain[{name!r}]"
         if isinstance(law, stats.rv_continuous | stats.rv_discrete | type):
             raise TypeError(f"{what} must be a frozen law, as in stats.norm(0, 1): call it first.")
+        if isinstance(law, torch.distributions.Gumbel):  # whose far quantiles torch clamps
+            law = stats.gumbel_r(law.loc.tolist(), law.scale.tolist())
         self.law = law
         self.discrete = _is_discrete(law)
         try:
@@ -56,8 +58,6 @@ class _Law:
             raise ValueError(f"{what} has invalid parameters: its quantiles are NaN or all equal.")
         reach = _ENDLESS * (last - first + self.discrete)
         self.bounded = (median - self.low < reach, self.high - median < reach)
-        if isinstance(law, torch.distributions.Gumbel):
-            self.bounded = False, False  # torch clamps its quantile function
 
     def quantile(self, unit: Tensor) -> Tensor:
         if isinstance(self.law, torch.distributions.Distribution):
@@ -123,6 +123,10 @@ class Laws(Source):
             continuous=tuple(not law.discrete for law in parsed),
             smooth=tuple(not law.discrete for law in parsed),
         )
+
+    @property
+    def whole(self) -> tuple[bool, ...]:
+        return tuple(law.discrete for law in self._laws)
 
     @property
     def unbounded(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ class Objective:
     sign: float
     function: Function | None = None
     output: int | None = None
+    name: str = "the given function"
 
     @classmethod
     def of(cls, problem: Problem, minimize: Any, maximize: Any) -> "Objective | None":
@@ -41,8 +43,13 @@ class Objective:
         if problem.design_columns == 0:
             raise TypeError(f"{name} needs designs to choose among, and a FailureSet has none.")
         if isinstance(given, str):
-            check_known([given], problem.output_names, name)
-            return cls(sign, output=problem.output_names.index(given))
+            ordered = [n for j, n in enumerate(problem.names) if j not in problem.space.choices]
+            known = [*problem.output_names, *ordered]
+            check_known([given], known, name, "the outputs and the ordered design inputs")
+            if given not in problem.output_names:
+                column = partial(torch.select, dim=-1, index=problem.names.index(given))
+                return cls(sign, column, name=given)
+            return cls(sign, output=problem.output_names.index(given), name=given)
         if not callable(given):
             raise TypeError(
                 f"{name} must be a function of n x d designs, or an output's name; got {given!r}."
@@ -50,6 +57,10 @@ class Objective:
         if not any(map(torch.isfinite, (objective := cls(sign, given)).probed(problem))):
             raise ValueError(f"{name} must be finite, but is NaN or inf at every design tried.")
         return objective
+
+    def needed_in(self, problem: Problem) -> Problem:
+        """A call that gives no simulated objective has failed."""
+        return problem if self.output is None else problem.needing(self.output)
 
     def costs(self, designs: Tensor) -> Tensor:
         """Of `N x d` designs, by the function; infinite where that is not finite."""
@@ -70,9 +81,8 @@ class Objective:
         return self.costs(problem.space.from_unit(unit)).float()
 
     def words(self, problem: Problem) -> str:
-        name = "the given function" if self.output is None else problem.output_names[self.output]
         averaged = "the mean of " * (self.output is not None and problem.uncertainty is not None)
-        return f"{'minimize' if self.sign > 0 else 'maximize'} {averaged}{name}"
+        return f"{'minimize' if self.sign > 0 else 'maximize'} {averaged}{self.name}"
 
 
 def evaluated(function: Function, designs: Tensor) -> Tensor:

@@ -200,3 +200,7 @@ class Scenarios(Listed):
         names = as_names(names, width, "s", "Scenarios")
         self._set(names=names, value_names=names, value_shape=(width,))
         self._list(rows, rows, as_weights(weights, count))
+
+    @cached_property
+    def whole(self) -> tuple[bool, ...]:
+        return tuple((self._values == self._values.round()).all(0).tolist())

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from botorch_feasible.problems.curves import Curves
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.names import as_names, check_known, check_shapes
 from botorch_feasible.problems.nodes import TIE
-from botorch_feasible.problems.regions import Region, as_region
+from botorch_feasible.problems.regions import Region, as_region, passes
 from botorch_feasible.problems.source import Source
 from botorch_feasible.problems.tables import as_frame, in_order
 from botorch_feasible.problems.uncertainty import Uncertainty
@@ -49,6 +50,7 @@ class Problem(Immutable):
     uncertainty: Uncertainty | None = None
     #: The outputs whose mean counts. Any other may be mapped monotonely, with its limits.
     averaged: Collection[int] = ()
+    _needed: Collection[int] = ()
     #: If each output has an alpha of its own: their sets, of which this is the intersection.
     parts: tuple["QuantileSet", ...] = ()
 
@@ -203,6 +205,8 @@ class Problem(Immutable):
         if isinstance(self.source, Curves):
             design = {name: named[name] for name in self.names[: self.design_columns]}
             return design | {"curve": self.arguments(row)[-1]}
+        for name in compress(self.source.names, self.source.whole) if self.source else ():
+            named[name] = int(named[name]) if named[name].is_integer() else named[name]
         return named
 
     def arguments(self, row: Tensor) -> tuple[np.ndarray, ...]:
@@ -294,10 +298,7 @@ class Problem(Immutable):
         """The set of one output's limits alone, by its index or name; with None, this one."""
         if output is None:
             return self
-        if isinstance(output, str):
-            if output not in self.output_names:
-                raise ValueError(f"output must be one of {self.output_names}, got {output!r}.")
-            output = self.output_names.index(output)
+        output = self.output_index(output)
         region = self.feasible.only(output)
         if self.parts:
             return cast(Self, self.parts[self.feasible.limited.index(output)])
@@ -328,11 +329,36 @@ class Problem(Immutable):
         other._set(**vars(self) | {"uncertainty": uncertainty, "parts": ()})
         return other
 
-    def averaging(self, output: int) -> Self:
+    def averaging(self, output: int | str) -> Self:
         """The same, for a fit that must keep one more output in its own units."""
         other = copy.copy(self)
-        other._set(averaged={*self.averaged, output})
+        other._set(averaged={*self.averaged, self.output_index(output)})
         return other
+
+    def needing(self, output: int) -> Self:
+        """The same, where a call must give this output too."""
+        other = copy.copy(self)
+        other._set(_needed=(output,))
+        return other
+
+    @property
+    def needed(self) -> list[int]:
+        """The outputs without which a call has failed."""
+        return sorted({*self.feasible.limited, *self._needed})
+
+    @property
+    def pass_or_fail(self) -> tuple[str, ...]:
+        """The names of the outputs that are true or false."""
+        region = self.feasible
+        each = enumerate(zip(self.output_names, region.limits, strict=True))
+        return tuple(
+            name for i, (name, own) in each if i in region.random or own in passes().limits
+        )
+
+    def output_index(self, output: int | str) -> int:
+        if isinstance(output, str) and output not in self.output_names:
+            raise ValueError(f"output must be one of {self.output_names}, got {output!r}.")
+        return self.output_names.index(output) if isinstance(output, str) else output
 
     def _add_uncertainty(self, uncertain: Any, alpha: float | None) -> None:
         uncertainty = Uncertainty(uncertain, self.space, alpha)

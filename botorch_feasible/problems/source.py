@@ -56,6 +56,11 @@ class Source(Immutable, ABC):
         return straight(self.support(0.0))
 
     @property
+    def whole(self) -> tuple[bool, ...]:
+        """For each coordinate, whether a whole number of it is a count."""
+        return (False,) * len(self.names)
+
+    @property
     def finite(self) -> bool:
         """Whether it takes only listed or whole values."""
         return not any(self.smooth)

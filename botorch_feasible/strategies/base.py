@@ -49,7 +49,7 @@ class Strategy(ABC):
         calls, limited = step.observations, step.problem.feasible.limited
         # Results that are all equal give a model nothing to go by.
         blind = (
-            calls.measured(limited) < enough_results(step.problem, step.n_initial)
+            calls.measured(step.problem.needed) < enough_results(step.problem, step.n_initial)
             or not calls.varied(limited).any()
         )
         left = q if blind else min(q, max(0, step.n_initial - len(step.taken)))

@@ -212,7 +212,7 @@ class Book:
                 raise ValueError("yvar must not be negative.")
             # In a row that the user brings, a gap only says that the output was not measured.
             gaps = y.isnan().nonzero()[:, 0].tolist() if asked else record.get("infinite", [])
-            names, limited = self._problem.output_names, self._problem.feasible.limited
+            names, limited = self._problem.output_names, self._problem.needed
             lacking = ", ".join(names[j] for j in limited if j in gaps)
             failure = f"The result was NaN or infinite in {lacking}." if lacking else None
             prediction = asked.prediction if asked else None

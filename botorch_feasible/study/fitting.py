@@ -59,7 +59,7 @@ class Fitting:
 
     def __call__(self, calls: Observations, state: State, seed: int) -> Fitted:
         limited, start = self.problem.feasible.limited, state.start
-        if calls.measured(limited) == 0:
+        if calls.measured(self.problem.needed) == 0:
             raise RuntimeError(
                 "The study has no result yet of some output: tell it one, or run it."
             )

@@ -17,6 +17,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_feasible.estimate import Estimate
+from botorch_feasible.estimate.optimum import Optimum
 from botorch_feasible.estimate.provenance import Provenance
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.predictive import ProcessPosterior
@@ -24,7 +25,7 @@ from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit, check_fit
 from botorch_feasible.models.surrogate import working_space
 from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
-from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
@@ -181,7 +182,7 @@ class Learner:
         return self._screened(state).calls.crashed.cpu()
 
     def suspects(self, state: State) -> list[int]:
-        has_results = self._screened(state).calls.measured(self.problem.feasible.limited)
+        has_results = self._screened(state).calls.measured(self.problem.needed)
         return list(self._fitted(state).suspects) if has_results else []
 
     def model(self, state: State) -> Model:
@@ -205,6 +206,8 @@ class Learner:
         if isinstance(getattr(whole.coarse, "whole", whole.coarse), SimulatedPosterior):
             remarks.append(("Simulated designs", "judged by their own results, as free of noise"))
         own = whole if output is None else whole.about(whole.coarse.only(output))
+        if self.objective is not None and not isinstance(own, Optimum):
+            own = whole.about(OptimumPosterior(own.coarse, self.objective))
         return Estimate.of(own, cache.calls, self.n_initial, reason, remarks, provenance)
 
     def detached(self) -> "Learner | None":
@@ -220,7 +223,7 @@ class Learner:
     def check(self, state: State) -> Check | None:
         """The rough figures, once the initial design is in."""
         calls = self._screened(state).calls
-        if len(calls) < self.n_initial or calls.measured(self.problem.feasible.limited) < 2:
+        if len(calls) < self.n_initial or calls.measured(self.problem.needed) < 2:
             return None
         posterior = self._fitted(state).assessment.coarse
         points, error = posterior.points, posterior.rough_error
@@ -237,7 +240,7 @@ class Learner:
     def verdict(self, state: State, tolerance: float) -> str | None:
         """Why the study may stop now: "converged", "empty" or "exhausted"; else None."""
         standing, calls = self._standing(state, tolerance), self._screened(state).calls
-        measured = calls.measured(self.problem.feasible.limited) > 0
+        measured = calls.measured(self.problem.needed) > 0
         if not (standing or (self.problem.finite and measured)):
             return None
         fitted = self._fitted(state)

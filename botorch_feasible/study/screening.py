@@ -22,6 +22,6 @@ def without_codes(
         if own := own + find_codes(unit, y, limits, plateaus):
             coded = torch.isin(calls.Y[:, i], y.new_tensor(own))
             y.masked_fill_(coded, torch.nan)
-            crashed |= coded & (i in problem.feasible.limited)
+            crashed |= coded & (i in problem.needed)
             found[problem.output_names[i]] = sorted(own)
     return (replace(calls, Y=Y, crashed=crashed) if found else calls), found

@@ -113,7 +113,8 @@ class Standing:
         misses = misses[-_CONFIRMING:].clamp(max=WILDEST)
         miss = max(misses[misses > _PLAUSIBLE].tolist(), default=1.0)
         if self.claim == "empty":
-            return "empty" if miss == 1 and assessment.sample.volume == 0 else None
+            sure = miss == 1 and assessment.sample.volume == assessment.blind == 0
+            return "empty" if sure else None
         # After a miss, the error must be small enough to survive one of that size.
         return "converged" if assessment.expected_error < self._tolerance / miss else None
 

@@ -66,7 +66,8 @@ class Study:
     Args:
         problem: a `FeasibleSet`, `QuantileSet`, `MeanSet` or `FailureSet`.
         minimize, maximize: spends the calls on the best design that qualifies, and not on the whole
-            set. It is a cheap function of `n x d` designs, or an output's name, whose mean counts.
+            set. It is a cheap function of `n x d` designs, a design input's name, or an output's,
+            whose mean counts.
         strategy: how points are chosen; `LookAhead()` by default.
         surrogate: how the model is fitted: a `Surrogate`, the default one unless given, or a
             function `fit(X, Y, Yvar)` that returns a fitted BoTorch model.
@@ -108,6 +109,7 @@ class Study:
         objective = Objective.of(problem, minimize, maximize)
         usual = _SET_TOLERANCE if objective is None else _BEST_TOLERANCE
         self.problem, self._headline = problem, Headline.of(problem, objective)
+        problem = problem if objective is None else objective.needed_in(problem)
         self.tolerance = as_tolerance(usual if tolerance is None else tolerance)
         self._journal = journal = None if path is None else Journal(path, problem)
         codes, plateaus = as_values(codes, "codes"), as_values(plateaus, "plateaus")
@@ -239,7 +241,7 @@ class Study:
         file, ledger = Results(Path(path).expanduser(), self.problem, sheet), self._ledger
         as_size(max(1, len(file.lines)), f"The number of results in {path}", MAX_CALLS)
         with ledger.writing():
-            first, records = len(ledger), Intake(self.problem, ledger.book, file).records()
+            first, records = len(ledger), Intake(self._learner.problem, ledger.book, file).records()
             self._check_room(str(path), len(records))
             ledger.add(records)
             if records:

@@ -24,6 +24,7 @@ from botorch_feasible import (
     Values,
     above,
     below,
+    between,
 )
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR, qLogBestDesignSUR
 from botorch_feasible.numerics.tensors import CPU, Stream
@@ -100,6 +101,35 @@ def test_a_simulated_objective_counts_by_its_mean_and_may_be_maximised():
     estimate = Estimate(model_of(problem, outputs), problem, maximize="profit")
     assert estimate.best().tolist() == pytest.approx([2 / 3, 1 / 3], abs=0.01)
     assert estimate.headline[0] == pytest.approx(-2 / 3 - 0.04, abs=0.002)
+
+
+def test_each_of_many_ways_to_fail_counts_against_the_best_design():
+    limits = between([-6] * 4, [6] * 4)
+    problem = QuantileSet({"r": (4, 8)}, {f"s{i}": norm() for i in range(4)}, limits, 1e-7)
+    model = model_of(problem, lambda X: X[:, 1:] * (12 - X[:, :1]) / 6, 24)
+    best = float(Estimate(model, problem, minimize="r").best())
+    assert 0.85 < 8 * norm.sf(36 / (12 - best)) / 1e-7 < 1.02
+
+
+def test_a_call_that_gives_no_objective_has_failed():
+    problem = FeasibleSet(SQUARE, {"g": above(0.8), "cost": None})
+    study = Study(problem, minimize="cost", seed=0, surrogate=QUICK)
+    estimate = study.run(
+        lambda a, b: (a + b, a + 2 * b if a <= 0.5 else math.nan), 20, batch_size=4, progress=False
+    )
+    assert study.failures
+    assert estimate.best()[0] <= 0.5
+
+
+def test_one_outputs_estimate_keeps_the_objective_and_another_rules_refuses_it():
+    study = Study(
+        FeasibleSet(SQUARE, {"g": above(0.5), "h": above(0.4)}), minimize=total, surrogate=QUICK
+    )
+    X = Stream(CPU, 0).sobol(16, 2)
+    study.tell(X, X)
+    assert study.estimate("g").best().tolist() == pytest.approx([0.5, 0], abs=0.01)
+    with pytest.raises(TypeError, match="plain estimate"):
+        study.estimate().vorobev().best()
 
 
 def test_a_vague_model_keeps_further_inside_the_higher_the_level():

@@ -118,8 +118,7 @@ def test_an_interval_counts_the_error_of_its_nodes(alpha):
     truth = 10 ** -torch.arange(2.0, 8.0, dtype=torch.float64)
     risk = estimate.failure_probability(-torch.special.ndtri(truth)[:, None])
     assert ((risk.lower <= truth) & (truth <= risk.upper)).all()
-    assert risk.upper[0] < 1.3 * risk.lower[0]
-    assert risk.lower[-1] == 0
+    assert (risk.upper < 1.3 * risk.lower).all()
 
 
 def test_an_interval_of_a_rare_failure_counts_the_error_of_the_model():

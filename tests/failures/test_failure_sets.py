@@ -222,6 +222,33 @@ def test_no_failure_found_is_an_upper_bound(feasible, simulator, reason, bound):
     assert estimate.failure_modes() == []
 
 
+@pytest.mark.parametrize("limit", [5.5, 100])
+def test_an_output_that_never_varied_widens_the_interval_though_another_did(limit):
+    problem = FailureSet({name: norm() for name in "abcde"}, {"ok": passes(), "t": below(limit)})
+    study = Study(problem, seed=1, surrogate=QUICK)
+    X = study.ask(14)
+    study.tell(X, torch.column_stack([torch.ones(14), X[:, 0]]))
+    estimate = study.estimate()
+    assert estimate.failure_probability().lower <= norm.sf(limit) * 1.02
+    assert estimate.failure_probability().upper > norm.sf(4.3)
+    assert estimate.expected_error > 1
+    assert "Never varied" in str(estimate)
+
+
+def test_the_far_tail_of_a_torch_gumbel_law_is_whole():
+    problem = FailureSet(
+        {"a": torch.distributions.Gumbel(0.0, 1.0)}, below(stats.gumbel_r.isf(1e-7))
+    )
+    holds(known(problem, lambda s: s[:, 0]).failure_probability(), 1e-7)
+
+
+def test_a_count_is_given_by_name_as_an_integer():
+    problem = FailureSet(
+        [{"k": stats.poisson(2), "a": norm()}, Scenarios([1, 2], names="n")], below(1)
+    )
+    assert list(map(type, problem.keywords(torch.ones(3).double()).values())) == [int, float, int]
+
+
 def test_what_no_call_has_touched_is_bounded_by_the_nearest_open_side():
     study = Study(FailureSet(PLANE, passes()), seed=0)
     study.tell([[a, b] for a in (-3, 5) for b in (-4, 6)], [True] * 4)

@@ -51,7 +51,7 @@ def pose(**changes):
         ({"alpha": 0, "uncertain": {"s": stats.expon()}}, "unbounded"),
         ({"alpha": 0, "uncertain": {"s": stats.poisson(3)}}, "unbounded"),
         ({"alpha": 0, "uncertain": {"s": torch.distributions.Cauchy(0.0, 1.0)}}, "unbounded"),
-        ({"alpha": 1e-5}, "too small"),
+        ({"alpha": 1e-8}, "too small"),
         ({"uncertain": {"s": stats.norm}}, r"uncertain\['s'\] must be a frozen"),
         ({"uncertain": {"s": torch.distributions.Normal}}, "frozen"),
         ({"uncertain": {"s": (0, 1)}}, r"uncertain\['s'\]"),

@@ -63,7 +63,7 @@ def test_default_names_count_on_past_the_given_ones():
         ([Curves(np.eye(3)), {"p": UNIT}], 0.05, "beside Tolerances only"),
         ([Scenarios([1, 2]), Curves(np.eye(3))], 0.5, "beside Tolerances only"),
         ([Scenarios(np.arange(2000)), {"p": UNIT}], 0, "2,000 listed rows"),
-        ([Scenarios(np.arange(2000))] * 2, 1e-5, "too small"),
+        ([Scenarios(np.arange(2000))] * 2, 1e-8, "too small"),
     ],
 )
 def test_lists_that_cannot_serve_are_refused(uncertain, alpha, message):

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import FeasibleSet, Observations, below
 from botorch_feasible.study.stopping import Check, Standing
 
@@ -32,13 +34,15 @@ def standing(errors, *, calls=40, brought=20, every=1, volume=0.2, evidence=0.0,
     errors = [*errors, *errors[-1:] * len(audits)]
     checks = [Check(n, volume, error, evidence) for n, error in zip(counts, errors, strict=True)]
     posterior = SimpleNamespace(outputs=[0], crashes=options.get("pattern"), problem=SQUARE)
+    posterior.misses = partial(SetPosterior.misses, posterior)
+    posterior.least_spread = SetPosterior.least_spread
     return Standing(checks, data, posterior, 0.02), data
 
 
 def verdict(errors, final=0.01, **options):
     state, data = standing(errors, **options)
     sample = SimpleNamespace(volume=options.get("volume", 0.2))
-    return state.stop_reason(data, SimpleNamespace(expected_error=final, sample=sample))
+    return state.stop_reason(data, SimpleNamespace(expected_error=final, sample=sample, blind=0))
 
 
 @pytest.mark.parametrize(
