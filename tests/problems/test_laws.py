@@ -30,12 +30,12 @@ def test_a_weibull_shape_is_found_up_to_the_limits(ratio):
 @pytest.mark.parametrize(
     ("family", "mean", "sd", "message"),
     [
-        (lognormal, 0, 1, "mean must be positive"),
-        (lognormal, 1, -1, "sd must be positive"),
+        (lognormal, 0, 1, "mean must be finite and positive"),
+        (lognormal, 1, -1, "sd must be finite and positive"),
         (lognormal, "1", 1, "mean must be a number"),
         (gumbel, math.nan, 1, "mean must be finite"),
-        (gumbel, 1, 0, "sd must be positive"),
-        (weibull, -1, 1, "mean must be positive"),
+        (gumbel, 1, 0, "sd must be finite and positive"),
+        (weibull, -1, 1, "mean must be finite and positive"),
         (weibull, 1, math.inf, "sd must be finite and positive"),
         (weibull, 1, 1e-9, "sd / mean must lie between"),
     ],
