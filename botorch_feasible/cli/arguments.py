@@ -1,8 +1,10 @@
 """The commands, their arguments and their help."""
 
 import argparse
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 PROGRAM = "botorch-feasible"
 
@@ -10,6 +12,27 @@ PROGRAM = "botorch-feasible"
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{PROGRAM}: error: {message}; see {self.prog} --help\n")
+
+
+class _CommandParser(_Parser):
+    """Its options may stand between its other arguments."""
+
+    _within = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._within:  # intermixed parsing calls this in turn
+            return super().parse_known_args(args, namespace)
+        self._within = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._within = False
+
+
+def _version() -> str:
+    with suppress(PackageNotFoundError):
+        return version(PROGRAM)
+    return "(not installed)"
 
 
 def count(text: str) -> int:
@@ -25,7 +48,10 @@ def parser() -> argparse.ArgumentParser:
         epilog=f"To try it: {PROGRAM} init, then {PROGRAM} run study.toml",
     )
     top.add_argument("--traceback", action="store_true", help="show where an error arose")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    top.add_argument("--version", action="version", version=f"{PROGRAM} {_version()}")
+    commands = top.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=_CommandParser
+    )
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose)

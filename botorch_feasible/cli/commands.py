@@ -25,14 +25,22 @@ def run(options: Namespace) -> None:
     simulator, study, jobs = file.command(), _open(options, file), options.jobs
     # One call at a time needs no pool, and a seed then repeats the study.
     with _ending_as_by_ctrl_c(), ThreadPoolExecutor(jobs) if jobs > 1 else nullcontext() as pool:
-        estimate = study.run(
-            simulator,
-            options.max_calls,
-            batch_size=jobs,
-            executor=pool,
-            timeout=file.timeout,
-            progress=not options.quiet,
-        )
+        try:
+            estimate = study.run(
+                simulator,
+                options.max_calls,
+                batch_size=jobs,
+                executor=pool,
+                timeout=file.timeout,
+                progress=not options.quiet,
+            )
+        except RuntimeError as error:
+            if len(study.ids) < options.max_calls or "no result yet" not in str(error):
+                raise
+            raise RuntimeError(
+                f"The budget is spent, with no result: failed and retracted calls count too. "
+                f"Raise --max-calls above {len(study.ids)}."
+            ) from None
     print(estimate)
 
 

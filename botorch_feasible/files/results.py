@@ -9,9 +9,10 @@ from botorch_feasible.files.sheets import Sheet, read_sheet, unescaped
 from botorch_feasible.numerics.arrays import listing
 from botorch_feasible.numerics.numerals import verdict
 from botorch_feasible.numerics.spelling import folded
-from botorch_feasible.problems import Choice, Problem, passes
+from botorch_feasible.problems import Choice, Problem
 
-_FAILED = {"fail", "failed", "error", "crash", "crashed"}
+_CRASHED = {"error", "crash", "crashed"}
+_FAILED = {"fail", "failed", *_CRASHED}
 
 
 class Line(NamedTuple):
@@ -42,8 +43,8 @@ class Results:
 
     def __init__(self, path: Path, problem: Problem, sheet: str | None = None) -> None:
         self._problem, inputs, outputs = problem, problem.row_names, problem.output_names
-        own = [own_column(problem, name) for name in ("id", "status", "message")]
-        self._id, self._status, self._message = own
+        own = [own_column(problem, name) for name in ("id", "status", "message", "call")]
+        self._id, self._status, self._message, self._call = own
         self.sheet: Sheet = read_sheet(path, [*inputs, *outputs, *own], outputs, sheet)
         fixed = set(problem.space.discrete) - set(problem.space.varying)
         self._fixed = {j: float(problem.bounds[0, j]) for j in fixed}
@@ -71,8 +72,8 @@ class Results:
     def _line(self, row: int) -> Line | None:
         sheet, problem = self.sheet, self._problem
         blank = all(sheet.cell(row, name) == "" for name in problem.output_names)
-        # Beside numbers, a status of the user's own may only say that a limit was violated.
-        failed = self._state(row) in _FAILED and (blank or self._message in sheet.columns)
+        # Beside numbers, "failed" may only say that a limit was violated, unless we exported it.
+        failed = self._state(row) in (_FAILED if blank or self._call in sheet.columns else _CRASHED)
         if blank and not failed:
             return None
         x, y = {}, []
@@ -83,11 +84,11 @@ class Results:
                     x[j] = self._label(row, name, choice) if choice else sheet.number(row, name)
                     if not math.isfinite(x[j]) or (j in problem.space.logged and x[j] <= 0):
                         raise ValueError(f"{x[j]:g} cannot be a value of this input")
-        for i, name in enumerate(problem.output_names):
+        for name in problem.output_names:
             with sheet.blaming(row, name):
                 if not (blank or sheet.reaches(row, name)):
                     raise ValueError("the row breaks off before it")
-                y.append(self._output(row, name, i))
+                y.append(self._output(row, name))
         message = unescaped(sheet.cell(row, self._message)) or "Its status was: failed."
         return Line(row, self._identity(row), x, y, message if failed else None)
 
@@ -110,9 +111,8 @@ class Results:
             raise ValueError(f"{text!r} {fault} of {listing(choice.labels)}")
         return float(found[0])
 
-    def _output(self, row: int, name: str, index: int) -> float:
-        text, region = folded(str(self.sheet.cell(row, name))), self._problem.feasible
-        binary = index in region.random or region.limits[index] == passes().limits[0]
-        if binary and (value := verdict(text)) is not None:
+    def _output(self, row: int, name: str) -> float:
+        text = folded(str(self.sheet.cell(row, name)))
+        if name in self._problem.pass_or_fail and (value := verdict(text)) is not None:
             return value
         return math.nan if text in ("", *_FAILED) else self.sheet.number(row, name)

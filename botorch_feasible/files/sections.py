@@ -14,6 +14,7 @@ from botorch_feasible.numerics.spelling import nearest
 NUMBER = int, float
 _KINDS = {bool: "true or false", str: "text in quotes", list: "a list", dict: "a table in braces"}
 _KINDS |= {int: "a whole number", float: "a number"}
+_SYNONYMS = {"min": "low", "minimum": "low", "max": "high", "maximum": "high"}
 
 
 class Section:
@@ -49,7 +50,8 @@ class Section:
 
     def check(self, word: str, known: Collection[str], what: str) -> None:
         if word not in known:
-            hint = f"the nearest is {nearest(word, known)!r} (of: {', '.join(known)})"
+            meant = own if (own := _SYNONYMS.get(word.lower(), word)) in known else word
+            hint = f"the nearest is {nearest(meant, known)!r} (of: {', '.join(known)})"
             raise self.error(f"unknown {what} {word!r}; {hint if known else 'there is none'}.")
 
     def get(self, key: str, kinds: type | tuple[type, ...], default: Any = None) -> Any:

@@ -171,7 +171,8 @@ def _workbook(path: Path, sheet: str | None) -> dict[str, list[list[Any]]]:
 
 
 def _delimited(text: str) -> tuple[str, list[list[str]]]:
-    lines = io.StringIO(text, newline=None).readlines()
+    # Each of several joined files may start with a byte-order mark.
+    lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline=None)]
     dialect = clevercsv.Sniffer().sniff("".join(lines[:_TOP]) or "\n", delimiters=",;\t| ")
     if (delimiter := (dialect and dialect.delimiter) or ",") == " ":
         lines = [line.strip() for line in lines]
@@ -196,7 +197,9 @@ def _header(
     counts = [len(places(names, row)) if names else sum(map(_is_name, row)) for row in rows]
     start = max(range(len(rows)), key=lambda i: (counts[i], sum(map(bool, rows[i]))))
     found = places(names or list(filter(None, rows[start])), rows[start]) if counts[start] else {}
-    return start, len(rows[start]), found
+    # Unnamed columns at the end would hide the cells that decimal commas have split off.
+    named = max((i + 1 for i, cell in enumerate(rows[start]) if cell), default=0)
+    return start, named if delimiter == "," else len(rows[start]), found
 
 
 def _is_name(text: str) -> bool:

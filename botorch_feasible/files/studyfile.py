@@ -4,17 +4,14 @@ import math
 import os
 import shlex
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from botorch_feasible import problems
 from botorch_feasible.files.sections import NUMBER, Section
 from botorch_feasible.files.sources import SOURCES, read_sources
 from botorch_feasible.numerics.arrays import listing
-from botorch_feasible.numerics.spelling import nearest
+from botorch_feasible.numerics.spelling import ALIKE, nearest
 from botorch_feasible.problems import Choice, Integers, Problem, Region, Values, between, passes
 from botorch_feasible.problems.regions import as_region
 from botorch_feasible.worker.command import Command
@@ -33,8 +30,6 @@ _INPUTS = [
     ("integers", "log"),
     ("low", "high", "log", "integer"),
 ]
-# An objective whose name is so like another's is taken for a slip, and not for a further output.
-_ALIKE = 0.75
 
 
 class StudyFile:
@@ -101,6 +96,16 @@ def _problem(file: Section, study: Section, home: Path) -> Problem:
         if isinstance(entry, dict) and design.section(name).get("log", bool)
     ]
     sources = read_sources(file, home, bounds)
+    fixed = bounds and all(isinstance(own, int | float | str) for own in bounds.values())
+    if fixed and sources and "tolerances" not in file:
+        raise design.error(
+            "all its inputs are fixed. For the failure probability of that one design, drop "
+            "[design] and write the values into the deck."
+        )
+    uncertain = {name for own in sources for name in getattr(own, "names", own)} - set(bounds)
+    for goal in _GOALS:
+        if (name := study.get(goal, str)) in uncertain:
+            raise study.error(f"{goal} names the uncertain input {name!r}, which no design sets.")
     feasible, alpha = _specification(file.section("limits"), study, list(bounds))
     mean = study.get("mean", bool, False)
     if not (bounds or sources):
@@ -163,7 +168,7 @@ def _specification(limits: Section, study: Section, design: list[str]) -> tuple[
         raise limits.error("some output needs a limit, as in: stress = { high = 200 }")
     for goal in _GOALS:
         if (name := study.get(goal, str)) not in (None, *regions, *design):
-            if alike := nearest(name, [*regions, *design], _ALIKE):
+            if alike := nearest(name, [*regions, *design], ALIKE):
                 raise study.error(
                     f"{goal} names {name!r}; the nearest is {alike!r}. If it is another output, "
                     f"add it to [limits] as: {name} = {{}}"
@@ -184,9 +189,9 @@ def _limit(entry: Section) -> Region | None:
     limited = (low, high) != (-math.inf, math.inf)
     with entry.blaming():
         if "passes" in entry:
-            if limited or (chance := entry.get("passes", (bool, float))) is False:
+            if limited or not 0 < (chance := entry.get("passes", (bool, *NUMBER))) <= 1:
                 raise ValueError("passes must be true or a probability, with no low or high.")
-            return passes(None if chance is True else chance)
+            return passes(None if chance == 1 else chance)
         if not low < high:
             raise ValueError(f"low must be less than high, got {low} and {high}.")
         return between(low, high) if limited else None
@@ -197,8 +202,6 @@ def _options(study: Section, problem: Problem) -> dict[str, Any]:
     options |= {key: study.several(key, NUMBER) for key in ("codes", "plateaus")}
     for goal in filter(study.__contains__, _GOALS):
         options[goal] = name = study.get(goal, str)
-        if name in problem.names:
-            if (column := problem.names.index(name)) in problem.space.choices:
-                raise study.error(f"{goal} names {name!r}, whose labels have no order.")
-            options[goal] = partial(torch.select, dim=-1, index=column)
+        if name in problem.names and problem.names.index(name) in problem.space.choices:
+            raise study.error(f"{goal} names {name!r}, whose labels have no order.")
     return options

@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-import chardet
+from botorch_feasible.worker.encoding import encoding_of
 
 # A sheet's cells take some twenty times their file's size in memory.
 MAX_BYTES = 100 * 2**20
-# Unicode and the code pages of Windows. Among all that are known, a short file is often misread.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -21,7 +18,6 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     data = read_bytes(path)
-    found = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if found is None:
+    if (found := encoding_of(data)) is None:
         raise ValueError(f"{path} is not text. Is its extension right?")
     return data.decode(found, errors="replace")

@@ -4,6 +4,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
+# A name that is so like a known one is taken for a slip.
+ALIKE = 0.75
+
 
 def folded(text: str) -> str:
     """Without letter case or stray spaces."""

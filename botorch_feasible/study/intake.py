@@ -99,11 +99,20 @@ class Intake:
         y = x.new_tensor(line.y).nan_to_num(torch.nan, torch.nan, torch.nan)
         # The result of an ask that is not pending may have come without its id.
         ids = {own} if any(asked.id == own for asked in self._book.asked) else {own, None}
+        same = _close(y, self._outputs).all(-1).tolist()
+        near = (gaps[:, 0] <= 1).tolist()
+
+        def at_its_row(i: int) -> bool:
+            if own is not None:
+                return told[i].id == own or (near[i] and told[i].id in ids)
+            return near[i] or (
+                (asked := told[i].asked) is not None and self._book.awaits(x, [asked])
+            )
+
         return [
             i
-            for i in (gaps[:, 0] <= 1).nonzero()[:, 0].tolist()
-            if (own is None or told[i].id in ids)
-            and (_same(y, self._outputs[i]) or (line.failure and told[i].failure))
+            for i, each in enumerate(told)
+            if (same[i] or (line.failure and each.failure)) and at_its_row(i)
         ]
 
     def _record(self, entry: _Entry) -> Record:
@@ -112,7 +121,7 @@ class Intake:
         if own is None and line.id is not None:
             self._check_stranger(line, x)
         whole = own is not None and not line.failure and self._is_whole(y)
-        if whole and not _same(y, earlier := self._answers.setdefault(own, y)):
+        if whole and not _close(y, earlier := self._answers.setdefault(own, y)).all():
             raise ValueError(
                 f"the id {own} has another result already, {earlier.tolist()}. Retract that one, "
                 "or give this row its inputs and no id to add it as a further run"
@@ -140,5 +149,5 @@ class Intake:
         return bool(y[self._problem.feasible.limited].isfinite().all())
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
-    return torch.allclose(a, b, rtol=_RESAVED, atol=0, equal_nan=True)
+def _close(a: Tensor, b: Tensor) -> Tensor:
+    return torch.isclose(a, b, rtol=_RESAVED, atol=0, equal_nan=True)

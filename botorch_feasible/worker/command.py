@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from botorch_feasible.numerics.spelling import nearest
+from botorch_feasible.numerics.spelling import ALIKE, nearest
+from botorch_feasible.worker.encoding import encoding_of
 from botorch_feasible.worker.launch import launch
 from botorch_feasible.worker.printout import ERRORS, OUTPUT, Printout, SetupError, failure
 
@@ -56,10 +57,7 @@ class Command:
         self.folder = self._home / Path(folder or "calls").expanduser()
         self._files = self._placed(files)
         # Read once, so that an edit does not change a running study.
-        self._templates = {
-            name: (path.read_bytes().decode(errors="surrogateescape"), path.stat().st_mode)
-            for name, path in self._placed(templates).items()
-        }
+        self._templates = {name: _template(path) for name, path in self._placed(templates).items()}
         self.argv = [self._located(word, first=i == 0) for i, word in enumerate(words)]
 
     def __call__(self, /, **inputs: Any) -> Printout:
@@ -78,7 +76,7 @@ class Command:
         if self._results:
             return Printout(folder, filter(Path.is_file, sorted(folder.glob(self._results))))
         written = filter(Path.is_file, sorted(set(folder.glob("*.json")) - given))
-        return Printout(folder, [folder / ERRORS, folder / OUTPUT, *written])
+        return Printout(folder, [*written, folder / ERRORS, folder / OUTPUT])
 
     def check(self, names: Collection[str]) -> list[str]:
         """Raises if it cannot run here with these inputs. Returns those that it is not shown."""
@@ -91,12 +89,12 @@ class Command:
         return f"Command({self.argv})"
 
     def _check_placeholders(self, names: Collection[str]) -> set[str]:
-        """Those in use. Double braces around anything but a word are the deck's own."""
-        texts = {f"The template {name}": text for name, (text, _) in self._templates.items()}
+        """Those in use. Double braces around anything but a word or a slip are the deck's own."""
+        texts = {f"The template {name}": text for name, (text, *_) in self._templates.items()}
         used = set()
         for where, text in (texts | {"The command": "\n".join(self.argv)}).items():
             for name in _PLACEHOLDER.findall(text):
-                if name.isidentifier() and name not in names:
+                if name not in names and (name.isidentifier() or nearest(name, names, ALIKE)):
                     raise SetupError(
                         f"{where} has {{{{{name}}}}}, which is no input; the nearest is "
                         f"{nearest(name, names)!r}."
@@ -115,8 +113,16 @@ class Command:
                 shutil.copytree(path, folder / name, dirs_exist_ok=True)
             else:
                 shutil.copy(path, folder / name)
-        for name, (text, mode) in self._templates.items():
-            (folder / name).write_bytes(_filled(text, texts).encode(errors="surrogateescape"))
+        for name, (text, encoding, mode) in self._templates.items():
+            try:
+                (folder / name).write_bytes(
+                    _filled(text, texts).encode(encoding, "surrogateescape")
+                )
+            except UnicodeEncodeError as error:
+                raise SetupError(
+                    f"The template {name} is in {encoding}, which has no "
+                    f"{error.object[error.start]!r}: save it as UTF-8."
+                ) from None
             (folder / name).chmod(mode | 0o200)
         return folder
 
@@ -146,6 +152,12 @@ class Command:
             path = self._home / os.path.expanduser(word)
             return str(path) if os.path.isfile(path) else word
         return word
+
+
+def _template(path: Path) -> tuple[str, str, int]:
+    """Its text, its encoding and its mode."""
+    encoding = encoding_of(data := path.read_bytes()) or "utf-8"
+    return data.decode(encoding, "surrogateescape"), encoding, path.stat().st_mode
 
 
 def _filled(text: str, texts: Mapping[str, str]) -> str:

@@ -25,12 +25,14 @@ class Simulation:
     Attributes:
         outputs: their names.
         by_name: whether its one argument holds the simulator's keywords.
+        verdicts: the names of the pass-or-fail outputs, which a program may give as words.
     """
 
     simulator: Callable[..., Any]
     outputs: tuple[str, ...]
     timeout: float | None
     by_name: bool = False
+    verdicts: tuple[str, ...] = ()
     _deadline: Deadline | None = field(default=None, init=False)
 
     def __call__(self, *arguments: Any) -> Outcome:
@@ -53,7 +55,8 @@ class Simulation:
     def _call(self, arguments: tuple[Any, ...]) -> Outcome:
         try:
             value = self.simulator(**arguments[0]) if self.by_name else self.simulator(*arguments)
-            value = value.named(self.outputs) if isinstance(value, Printout) else value
+            if isinstance(value, Printout):
+                value = value.named(self.outputs, self.verdicts)
         except SetupError:  # no fault of the design's, so nothing is to be recorded
             raise
         except ProgramError as error:

@@ -12,6 +12,8 @@ import pytest
 
 from botorch_feasible import Study
 from botorch_feasible.cli import main
+from botorch_feasible.estimate.page import signoff
+from botorch_feasible.problems import Box
 from botorch_feasible.study import journal
 
 
@@ -56,7 +58,7 @@ def test_a_study_runs_resumes_and_hands_over_its_designs(command):
     width, height = np.meshgrid(np.linspace(20, 60, 99), np.linspace(30, 90, 99))
     grid = solved(pd.DataFrame({"width": width.flat, "height": height.flat, "load": 2000}))
     assert figures["volume"] == pytest.approx(meets(grid).mean(), abs=0.03)
-    for what, count in {"designs -n 5": 5, "safest": 1, "box": 2}.items():
+    for what, count in {"-n 5 designs": 5, "safest": 1, "box": 2}.items():
         designs = solved(table(command(f"export study.toml {what}")))
         assert meets(designs, slack=1.01).tolist() == [True] * count
 
@@ -167,3 +169,21 @@ def test_help_and_a_workers_command_load_no_torch():
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert (done.returncode, "retract" in done.stdout) == (0, True), done.stderr
+
+
+def test_a_budget_that_is_spent_on_retracted_calls_is_named(command, refused):
+    edit("stress =", "strain =")
+    refused("run study.toml -q --max-calls 2")
+    command("retract study.toml --failed")
+    assert "--max-calls above 2" in refused("run study.toml -q --max-calls 2")
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out.startswith("botorch-feasible ")
+
+
+@pytest.mark.parametrize("low", [0, 3.9162e-05])
+def test_a_small_value_is_signed_off_with_its_digits(low):
+    assert signoff._values(Box.parse({"x": (0, 1)}), 0, 3.9162e-05, [low, 0.5])[0] == "3.9162e-05"

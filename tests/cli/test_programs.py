@@ -69,6 +69,9 @@ def test_a_call_has_a_folder_with_its_deck_filled_in_and_no_shell(tmp_path, monk
         ("echo gain = 1; echo ' gain   =  2.5D+00 at= 3'; echo gain = 9 >&2", {}),
         ("printf 'gain = 7\\r\\nGain=2,5\\r\\n\\377'", {}),
         ("""echo '{"Gain": 2.5, "note": "x"}' >out.json; echo '{' >other.json""", {}),
+        ("echo Gain = 0; echo GAIN = 2.5 1/s", {}),
+        ("echo x = 1 mm, Gain = 2.5,z=3", {}),
+        ("""echo Gain = 2.5; echo '{"Gain": 9}' >stray.json""", {}),
         ("echo Gain = 2.5 >slurm-7.out; echo Gain = 1", {"results": "slurm-*.out"}),
     ],
 )
@@ -83,6 +86,9 @@ def test_results_are_read_from_lines_or_json(script, options):
         ("kill -9 $$", "sh ended with signal 9"),
         ("echo loss = 1", "The program gave no value of 'Gain'"),
         ("echo Gain = 1; echo Gain = 2.5m", "The program's 'Gain' is unreadable ('2.5m' is not"),
+        ("echo Gain = no convergence", "The program's 'Gain' is unreadable ('no' is not"),
+        ("echo Gain = 1.5 E+03", "The program's 'Gain' is unreadable ('1.5 E+03' is several"),
+        ("echo Gain = 1 234.5", "The program's 'Gain' is unreadable ('1 234.5' is several"),
         ("echo Gain = failed", "The program's 'Gain' is unreadable"),
     ],
 )
@@ -147,3 +153,20 @@ def test_a_signal_ends_all_groups_and_leaves_their_rows_pending(jobs, number, mo
     study = Study.from_file("s.toml")
     assert (len(study.X), len(study.pending)) == (0, jobs)
     assert shell("echo y = 1")() == {"y": 1}
+
+
+def test_words_count_for_verdicts_and_case_where_it_tells_outputs_apart():
+    program = shell("""echo ok = no, d = 1, D = 2; echo '{"y": true}' >out.json""")
+    assert Simulation(program, ("ok", "d", "D", "y"), None, True, ("ok",))({}) == [0, 1, 2, 1]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_a_template_is_filled_in_its_own_encoding(encoding):
+    Path("deck").write_text("Die Länge ist {{Länge}}, aus {{wall t}}", encoding)
+    Command(["true"], templates="deck")(**{"Länge": 2, "wall t": "Stähl"})
+    assert next(Path("calls").glob("*/deck")).read_text(encoding) == "Die Länge ist 2, aus Stähl"
+
+
+def test_a_slip_that_is_no_identifier_is_refused():
+    with pytest.raises(ValueError, match="the nearest is 'wall t'"):
+        Command(["echo", "{{wal t}}"]).check(["wall t"])

@@ -48,8 +48,10 @@ FORMS = {
     "minus sign": CLEAN.replace("-", "\u2212"),
     "label made a number": CLEAN.replace("007", "7"),
     "joined files": CLEAN.replace("0.25", CLEAN.splitlines()[0] + "\n0.25"),
+    "joined with marks": CLEAN.replace("0.25", "\ufeff" + CLEAN.splitlines()[0] + "\n0.25"),
 }
 FAULTS = {
+    "row 2: it has 5 cells, and the header 3": "id,gain,mass,,\n1,1,5,2,5\n",
     "row 3, column 'gain': '1,500' could be 1.5 or 1500": CLEAN.replace("1500", '"1,500"'),
     "row 3, column 'gain': '1.500' could be": GERMAN.replace("1500", "1.500"),
     "row 3: it has 5 cells, and the header 4": CLEAN.replace("0.25", "0,25"),
@@ -233,3 +235,22 @@ def test_the_asks_of_an_older_journal_have_ids(version):
     assert (study.ids, study.pending_ids) == ([1, 2, None], [3])
     tell(study, "id,y1\n3,0.25\n")
     assert (reopened(study).ids, reopened(study).pending_ids) == ([1, 2, None, 3], [])
+
+
+@pytest.mark.parametrize(
+    ("status", "column", "failed"),
+    [("crashed", "note", 1), ("error", "note", 1), ("failed", "message", 0), ("failed", "call", 1)],
+)
+def test_a_status_beside_numbers(status, column, failed, study):
+    study.ask(1)
+    tell(study, f"id,gain,mass,status,{column}\n1,1,1,{status},0\n")
+    assert len(study.failures) == failed
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rounded_row_and_its_id_are_one_result(order):
+    study = Study(FeasibleSet({"a": (0.001, 0.01)}, {"y": below(1)}), seed=0)
+    rows = list(enumerate(study.ask(4)[:, 0].tolist(), 1))
+    rounded = "a,y\n" + "".join(f"{a:.4f},{i}\n" for i, a in rows)
+    by_id = "id,y\n" + "".join(f"{i},{i}\n" for i, _ in rows)
+    assert [len(tell(study, own).taken) for own in [rounded, by_id][::order]] == [4, 0]

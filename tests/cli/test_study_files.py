@@ -117,8 +117,7 @@ def test_curves_are_the_columns_of_a_file_for_each_channel():
 def test_an_objective_is_an_output_or_a_design_input():
     file = read(BASE + '[study]\nminimize = "cost"')
     assert (file.problem.output_names, file.options["minimize"]) == (("y", "cost"), "cost")
-    objective = read(BASE + '[study]\nmaximize = "x"').options["maximize"]
-    assert objective(torch.tensor([[1.0], [2.0]])).tolist() == [1, 2]
+    assert read(BASE + '[study]\nmaximize = "x"').options["maximize"] == "x"
 
 
 @pytest.mark.parametrize(
@@ -126,6 +125,9 @@ def test_an_objective_is_an_output_or_a_design_input():
     [
         ("[limits]", "[limit]", "unknown section 'limit'; the nearest is 'limits'"),
         ("high = 3.3", "hihg = 3.3", "[design] C1: unknown key 'hihg'; the nearest is 'high'"),
+        ("high = 3.3", "max = 3.3", "'max'; the nearest is 'high'"),
+        ("low = 5.8", "min = 5.8", "'min'; the nearest is 'low'"),
+        ("seed = 0", 'minimize = "load"', "names the uncertain input 'load'"),
         ("values", "valeus", "'valeus'; the nearest is 'values'"),
         ("sd =", "std =", "[uncertain] load: unknown key 'std'; the nearest is 'sd'"),
         ("law =", "lw =", "'lw'; the nearest is 'law'"),
@@ -158,3 +160,13 @@ def test_the_manuals_file_is_read():
     page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
     problem = read(re.search(r"(?s)```toml\n(.*?)```", page)[1]).problem
     assert repr(problem) == repr(read(FILTER).problem)
+
+
+def test_passing_with_a_probability_of_one_is_passing():
+    one, true = (read(BASE + f"ok = {{ passes = {own} }}").problem for own in ("1", "true"))
+    assert one.feasible == true.feasible
+
+
+def test_a_design_that_is_all_fixed_is_to_be_dropped():
+    with pytest.raises(ValueError, match=r"drop \[design\]"):
+        read(BASE.replace("{ low = 1, high = 2 }", "1") + "[uncertain]\ns = { values = [1, 2] }")

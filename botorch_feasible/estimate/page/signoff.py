@@ -65,14 +65,19 @@ def _values(space: Box, j: int, value: float, ends: list[float] | None) -> list[
         low, high = ends if ends and ranged else space.bounds[:, j].tolist()
         length = min(high - low, low) if j in space.logged else high - low
         places = (_BOX_DIGITS if ranged else _DESIGN_DIGITS) - math.ceil(math.log10(length))
-        step = 10.0**-places
-        low, high = step * math.ceil(low / step - _HAIR), step * math.floor(high / step + _HAIR)
-        value = min(max(value, low), high)
-        numbers = [
-            round(own, places) + 0.0
-            for own in ([value, low, high] if ranged else [value] * len(numbers))
-        ]
+        low, high = _rounded(low, places, 1), _rounded(high, places, -1)
+        value = min(max(_rounded(value, places), low), high)
+        numbers = [value, low, high] if ranged else [value] * len(numbers)
     return [*(space.text(j, number, 15) for number in numbers), "", ""][:3]
+
+
+def _rounded(number: float, places: int, side: int = 0) -> float:
+    """Up, down or to the nearest. A small number gets further places, unless it is only noise."""
+    if abs(number) > _HAIR * 10.0**-places:
+        places = max(places, _BOX_DIGITS - math.ceil(math.log10(abs(number))))
+    if side:
+        number = side * math.ceil(side * number * 10.0**places - _HAIR) / 10.0**places
+    return round(number, places) + 0.0
 
 
 def risks(subject: Subject, design: Tensor | None) -> list[Html]:
