@@ -146,7 +146,7 @@ class Intake:
             raise ValueError(f"the id {line.id} was never asked. {advice}")
 
     def _is_whole(self, y: Tensor) -> bool:
-        return bool(y[self._problem.feasible.limited].isfinite().all())
+        return bool(y[self._problem.needed].isfinite().all())
 
 
 def _close(a: Tensor, b: Tensor) -> Tensor:

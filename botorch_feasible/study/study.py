@@ -312,7 +312,9 @@ class Study:
         tolerance = self.tolerance if tolerance is None else as_tolerance(tolerance)
         if timeout is not None and not (timeout := as_number(timeout, "timeout")) > 0:
             raise ValueError(f"timeout must be a positive number of seconds, got {timeout}.")
-        simulation = Simulation(simulator, problem.output_names, timeout, by_name)
+        simulation = Simulation(
+            simulator, problem.output_names, timeout, by_name, problem.pass_or_fail
+        )
         arguments = (lambda row: (problem.keywords(row),)) if by_name else problem.arguments
         calls = (
             LocalCalls(arguments, simulation)
