@@ -104,7 +104,7 @@ class Optimum(Assessment, of=OptimumPosterior):
 
         def ends(designs: Tensor) -> Tensor:
             high = self._bound(cautious, level, designs)
-            return torch.stack([self.posterior.quick_interval(designs)[:, 0], high], dim=-1)
+            return torch.stack([self.posterior.lower_bound(designs), high], dim=-1)
 
         starters = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]
         if coarse.space.enumerable:

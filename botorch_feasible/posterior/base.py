@@ -300,6 +300,10 @@ class SetPosterior(ABC):
             + self.slack
         )
 
+    def lower_bound(self, designs: Tensor) -> Tensor:
+        """Of `value`: at most 0 where a design might qualify, for all the model and nodes know."""
+        return self.quick_interval(designs)[:, 0] - self.slack
+
     @property
     def capacity(self) -> int:
         """How many designs `falls` can afford."""

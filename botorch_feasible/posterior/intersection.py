@@ -83,6 +83,9 @@ class IntersectionPosterior(SetPosterior):
     def upper_bound(self, designs: Tensor, width: float) -> Tensor:
         return self._each(lambda part: part.upper_bound(designs, width)).amax(0)
 
+    def lower_bound(self, designs: Tensor) -> Tensor:
+        return self._each(lambda part: part.lower_bound(designs)).amax(0)
+
     def probability(self, designs: Tensor, paths: int = PATHS) -> Tensor:
         return torch.stack([part.probability(designs, paths) for part in self.parts]).prod(0)
 

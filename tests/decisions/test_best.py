@@ -132,6 +132,14 @@ def test_one_outputs_estimate_keeps_the_objective_and_another_rules_refuses_it()
         study.estimate().vorobev().best()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_what_might_be_gained_reaches_the_true_least_cost_whichever_way_the_nodes_err(seed):
+    problem, index = QuantileSet(SQUARE, SHAKEN, above(0.5), 10.0 ** -(seed + 2)), seed + 2
+    estimate = Estimate(model_of(problem, strength), problem, minimize=total, seed=seed)
+    best = estimate._given.best(0.95)
+    assert best.objective - best.gain <= (0.5 + 0.1 * norm.isf(10.0**-index)) / 2 <= best.objective
+
+
 def test_a_vague_model_keeps_further_inside_the_higher_the_level():
     model = model_of(DISC, disc, 14, Surrogate(kernels=("matern52",), warp=False))
     estimate = Estimate(model, DISC, minimize=total)
