@@ -13,7 +13,7 @@ from botorch_feasible import Study
 from botorch_feasible.test_functions import OPTIMA, OptimumCase
 
 SEEDS, BUDGET = 3, 150
-COMPARED = ("haupt", "short-column", "cantilever")
+COMPARED = ("choi", "haupt", "short-column", "cantilever")
 # A design is reliable up to this share of its allowed risk, which is measured to about 1%.
 RELIABLE = 1.03
 

@@ -97,7 +97,7 @@ def main() -> None:
         if all(pair := [results.get(f"{label}: {name}") for label in ("ours", "qLogNEI")]):
             own, other = (median(runs, "regret") for runs in pair)
             seconds = (f"{median(runs, 'seconds'):.0f}" for runs in pair)
-            ratios.append(own / other)
+            ratios += [own / other] * math.isfinite(other)
             rows.append([name, f"{own:.2g}", f"{other:.2g}", f"{own / other:.2g}", *seconds])
     if ratios:
         rows.append(["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2g}", "", ""])
