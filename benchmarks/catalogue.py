@@ -22,7 +22,8 @@ from botorch_feasible import (
     below,
     between,
 )
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 SEEDS, CALLS = 10, 60
 # The shear modulus, and the strength of a wire 1 mm thick, in MPa; and its fall with thickness.

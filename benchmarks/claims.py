@@ -10,7 +10,8 @@ import re
 import torch
 
 from benchmarks.harness import Benchmark, Job, Result, median, percent, run_study
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.test_functions import FourBranch, Island
 
 BUDGET, TOLERANCE = 100, 0.02

@@ -14,7 +14,8 @@ import torch
 
 from benchmarks.harness import Benchmark, Job, Result, measured, median, percent, run_study, worst
 from botorch_feasible import Curves, MeanSet, Study, below
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import Quantization
 from botorch_feasible.strategies.quantization import Quantizer
 from botorch_feasible.test_functions import Catalyst, Shield

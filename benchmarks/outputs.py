@@ -14,7 +14,8 @@ from benchmarks.harness import Benchmark, Job, Result, measured, median, percent
 from botorch_feasible import FeasibleSet, Study, Surrogate, below
 from botorch_feasible.acquisition import LogVectorExpectedFeasibility
 from botorch_feasible.inference.stock import read_model
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import AlternatingBichon, MultilevelMEEM, ParetoBichon, Pointwise
 from botorch_feasible.test_functions import Compressor, TwoBranins, data_profile
 

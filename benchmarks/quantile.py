@@ -21,7 +21,8 @@ from benchmarks.harness import (
 from botorch_feasible import QuantileSet, Scenarios, Study, Surrogate
 from botorch_feasible import test_functions as cases
 from botorch_feasible.acquisition import qLogMEEM, qLogMisclassificationSUR, qLogQuantileSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, MultilevelMEEM, SpaceFilling
 
 SEEDS = 5

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from benchmarks.harness import Benchmark, Job, Result, measured, median, percent, worst
 from botorch_feasible import Study
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.test_functions import Case, OTLCircuit, Piston
 
 CASES = {"OTL circuit": OTLCircuit(), "Piston": Piston()}

@@ -27,7 +27,9 @@ from botorch_feasible import (
     between,
     strategies,
 )
-from botorch_feasible.numerics.tensors import CPU, Stream, as_device
+from botorch_feasible.numerics import devices
+from botorch_feasible.numerics.devices import CPU, as_device
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import on_cube
 from botorch_feasible.sampling.walk import Walk
@@ -76,6 +78,11 @@ CRITERIA = [
     for name in acquisition.__all__
     if not name.endswith(("Criterion", "BestDesignSUR"))
 ]
+
+
+@pytest.fixture(autouse=True)
+def even_small_work_on_the_device(monkeypatch):
+    monkeypatch.setattr(devices, "_LEAST_WORK", 0)
 
 
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.cuda)])

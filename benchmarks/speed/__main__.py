@@ -10,8 +10,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import RUNS, machine, table
-from benchmarks.speed import criteria, peers, scaling, studies, targets
-from botorch_feasible.numerics.tensors import as_device
+from benchmarks.speed import criteria, large, peers, scaling, studies, targets
+from botorch_feasible.numerics.devices import as_device
 
 TABLES = {
     "targets": targets.targets,
@@ -22,6 +22,8 @@ TABLES = {
     "estimates": studies.estimates,
     "launches": studies.launches,
     "scaling": scaling.scaling,
+    "large": large.large,
+    "ratios": large.ratios,
     "peers": peers.gpmp,
 }
 

@@ -96,7 +96,8 @@ class Emulation(TorchFunctionMode):
                 after = torch.device(target) == DEVICE
         result = function(*args, **kwargs)
         if before != after:
-            self._wait("copy")
+            if not (after and kwargs.get("non_blocking")):
+                self._wait("copy")
             result = result.clone()
         return _marked(result) if after else result
 

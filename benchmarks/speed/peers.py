@@ -11,7 +11,8 @@ from torch import Tensor
 from benchmarks.harness import measured, percent
 from benchmarks.speed.clock import Rows, cost, duration
 from botorch_feasible import Study
-from botorch_feasible.numerics.tensors import CPU, Stream, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream, as_float64
 from botorch_feasible.test_functions import Branin, Case, TwoBranins
 
 _CALLS, _INITIAL = 30, 8

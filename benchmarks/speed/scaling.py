@@ -8,7 +8,8 @@ from benchmarks.speed.clock import Rows, cost, duration, figure, once, typical
 from benchmarks.speed.work import spread
 from botorch_feasible import QuantileSet, Scenarios, Study, below
 from botorch_feasible.acquisition import qLogBernoulliSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import integration_points
 

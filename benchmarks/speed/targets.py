@@ -16,7 +16,8 @@ from benchmarks.speed.clock import Rows, cost, duration, figure, once, per_candi
 from benchmarks.speed.work import kriginv_model, outputs, simulated, spread, studied
 from botorch_feasible import QuantileSet, Scenarios, Study, Surrogate
 from botorch_feasible.acquisition import qLogBernoulliSUR, qLogMEEM
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import integration_points, on_cube
 from botorch_feasible.sampling.walk import Walk

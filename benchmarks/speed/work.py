@@ -16,7 +16,8 @@ from benchmarks.harness import Result
 from benchmarks.speed.clock import cost
 from botorch_feasible import Study
 from botorch_feasible import test_functions as cases
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Box
 
 _KRIGINV = Path(__file__).parents[2] / "tests" / "data" / "kriginv_2d.json"

@@ -11,18 +11,14 @@ from botorch.models.model import Model
 from torch import Tensor
 from torch.nn.functional import pad
 
+from botorch_feasible.numerics.devices import block_size, in_chunks
 from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.quadrature import log_sum, with_slope
-from botorch_feasible.numerics.tensors import (
-    Stream,
-    as_float64,
-    block_size,
-    in_chunks,
-    no_autograd,
-)
+from botorch_feasible.numerics.tensors import Stream, as_float64, no_autograd
 from botorch_feasible.posterior import Margin, SetPosterior
-from botorch_feasible.posterior.integration import room, thinned
+from botorch_feasible.posterior.integration import thinned
 from botorch_feasible.posterior.margin import NearestFace
+from botorch_feasible.posterior.moving import moved
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.immutable import bare_copy
 
@@ -35,6 +31,7 @@ _EXPLAINED_RANGE = (1e-60, 1 - 1e-15)
 _LEAST_CHUNK = 4
 # Independent outputs beyond this many do not make a chunk smaller: time against memory.
 _COUNTED_OUTPUTS = 4
+_OF_A_MODULE = frozenset(vars(torch.nn.Module()))
 
 
 class Criterion(AcquisitionFunction):
@@ -81,6 +78,10 @@ class Criterion(AcquisitionFunction):
         """A rough, much cheaper criterion by which to shortlist candidates, if this one is slow."""
         return None
 
+    @property
+    def n_pending(self) -> int:
+        return 0 if self.X_pending is None else len(self.X_pending)
+
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
         """Sets the `m x D` inputs that are being simulated, and so need no second call."""
         if X_pending is not None:
@@ -91,7 +92,7 @@ class Criterion(AcquisitionFunction):
         self.X_pending = X_pending
 
     def forward(self, X: Tensor) -> Tensor:
-        """The values of `batch x q x D` candidates, of shape `batch` and in their precision."""
+        """The `batch` values of `batch x q x D` candidates, with their precision and device."""
         if X.ndim < 2 or X.shape[-1] != self.width or X.shape[-2] == 0:
             raise ValueError(f"X must have shape batch x q x {self.width}, got {tuple(X.shape)}.")
         if torch.is_inference_mode_enabled():
@@ -101,18 +102,28 @@ class Criterion(AcquisitionFunction):
         shape = X.shape[:-2] or (1,)
         if X.numel() == 0:
             return X.new_zeros(shape)
-        U = X.reshape(-1, *X.shape[-2:]).to(torch.float64)
+        U = X.reshape(-1, *X.shape[-2:]).to(self.posterior.device, torch.float64)
         if self.X_pending is not None:
             U = torch.cat([U, self.X_pending.expand(len(U), -1, -1)], -2)
-        fits = block_size(U.device) / self.cost(U.shape[-2])
-        size = int(max(fits, min(_LEAST_CHUNK, _LEAST_CHUNK * fits), 1))
-        if len(U) <= size:
-            values = self.evaluate(U)
-        else:
-            values = torch.cat([_without_graph(self.evaluate, part) for part in U.split(size)])
+        cost = self.cost(U.shape[-2])
+        least = int(max(1, min(_LEAST_CHUNK, _LEAST_CHUNK * block_size(U.device) / cost)))
+
+        def values_of(part: Tensor) -> Tensor:
+            return self.evaluate(U) if part is U else _without_graph(self.evaluate, part)
+
+        values = in_chunks(values_of, U, cost=cost, least=least)
         dtype = X.dtype if X.is_floating_point() else torch.float64
         # The floor leaves room for a gradient, and for the squares that BoTorch's starts take.
-        return values.clamp_min(-(torch.finfo(dtype).max ** 0.45)).to(dtype).reshape(shape)
+        return (
+            values.clamp_min(-(torch.finfo(dtype).max ** 0.45)).to(X.device, dtype).reshape(shape)
+        )
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`to` takes the posterior along, which stays in float64."""
+        if (device := fn(self.posterior.space.bounds).device) != self.posterior.device:
+            own = {name: part for name, part in vars(self).items() if name not in _OF_A_MODULE}
+            vars(self).update(moved(own, device))
+        return super()._apply(fn, recurse)
 
     def readable(self, margin: Margin) -> Margin:
         """A crash is one more output; a criterion that cannot take it gets the nearest face."""
@@ -151,6 +162,7 @@ class LookAheadCriterion(Criterion):
     whole_box: ClassVar[bool] = False
     #: The most designs to sum over in a study, if it has a stand-in: time against noise.
     most_points: ClassVar[int | None] = None
+    _awaited: tuple[Margin, Tensor, Margin] | None = None
 
     @no_autograd
     def __init__(
@@ -171,6 +183,12 @@ class LookAheadCriterion(Criterion):
         self.margin = self.readable(margin)
         self.keep(self.select(self.margin, self.weights))
         self.prepare()
+        self._awaiting()
+
+    def set_X_pending(self, X_pending: Tensor | None = None) -> None:
+        super().set_X_pending(X_pending)
+        if hasattr(self, "margin"):
+            self._awaiting()  # now, since it waits for the host
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
         """`b x N x 1` logs of the expected reduction at each point, from `b x N x 1` shares r^2."""
@@ -196,9 +214,7 @@ class LookAheadCriterion(Criterion):
             return self
         other, index = bare_copy(self), torch.arange(len(self.points), device=stream.device)
         log_doubt = sum(self.margin.log_probability())
-        kept, other.weights = thinned(
-            index, self.weights, size * room(stream.device), stream, log_doubt
-        )
+        kept, other.weights = thinned(index, self.weights, size, stream, log_doubt)
         other.points, other.margin = self.points[kept], self.margin[kept]
         other.log_weights = other.weights.log()
         other.prepare()
@@ -206,7 +222,21 @@ class LookAheadCriterion(Criterion):
 
     def explained(self, U: Tensor) -> Tensor:
         """`b x N x k` shares r^2 of the margin's variance that observing `U` would remove."""
-        return self.margin.explained(U).clamp(*_EXPLAINED_RANGE)
+        own = U[:, : U.shape[1] - self.n_pending]
+        return self._awaiting().explained(own).clamp(*_EXPLAINED_RANGE)
+
+    @no_autograd
+    def _awaiting(self) -> Margin:
+        """The margin, given the pending points. If they have only grown, the new ones are added."""
+        if (pending := self.X_pending) is None:
+            return self.margin
+        today, seen, margin = self._awaited or (None, pending[:0], self.margin)
+        if today is not self.margin or not (seen is pending or seen.equal(pending[: len(seen)])):
+            seen, margin = pending[:0], self.margin
+        if len(seen) < len(pending):
+            margin = margin.awaiting(pending[len(seen) :])
+        self._awaited = self.margin, pending, margin
+        return margin
 
     def evaluate(self, U: Tensor) -> Tensor:
         def total(explained: Tensor) -> Tensor:
@@ -218,7 +248,8 @@ class LookAheadCriterion(Criterion):
         count, k = self.margin.mean.shape
         # Independent outputs are updated in turn. Chunks that shrank with their number would make
         # the time quadratic in it.
-        return q * count * (min(k, _COUNTED_OUTPUTS) if self.margin.correlation is None else k)
+        outputs = min(k, _COUNTED_OUTPUTS) if self.margin.correlation is None else k
+        return (q - self.n_pending) * count * outputs
 
     def _weighted_points(self, points: Any, weights: Any) -> tuple[Tensor, Tensor]:
         device, dim = self.posterior.device, self.posterior.problem.dim

@@ -18,7 +18,8 @@ from botorch.utils.datasets import SupervisedDataset
 from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.inference.kriging import side_by_side
 from botorch_feasible.inference.stock import read_model
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Problem
 

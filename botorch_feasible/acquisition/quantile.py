@@ -19,10 +19,11 @@ from botorch_feasible.acquisition.base import LookAheadCriterion, significant
 from botorch_feasible.acquisition.quantile_lines import average_steps, box_verdicts, log_step_mean
 from botorch_feasible.acquisition.quantile_nodes import MovingNodes
 from botorch_feasible.acquisition.sur import qLogMisclassificationSUR
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.orthant import clamped_cholesky
 from botorch_feasible.numerics.quadrature import log_sum, quasi_random
-from botorch_feasible.numerics.tensors import in_chunks, no_autograd
+from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import Margin, QuantilePosterior, SetPosterior
 from botorch_feasible.posterior.paths import Paths, Unsettled
 from botorch_feasible.problems import Problem

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.posterior import QuantilePosterior
 from botorch_feasible.posterior.paths import Unsettled
 

@@ -11,10 +11,11 @@ from torch.utils.checkpoint import checkpoint
 
 from botorch_feasible.acquisition.base import LookAheadCriterion
 from botorch_feasible.acquisition.bernoulli import qLogBernoulliSUR
+from botorch_feasible.numerics.devices import block_size, in_chunks
 from botorch_feasible.numerics.normal import FAR, log_cdf, log_density, log_normal_mass
 from botorch_feasible.numerics.orthant import clamped_cholesky, draw_inside, submatrix
 from botorch_feasible.numerics.quadrature import quasi_random
-from botorch_feasible.numerics.tensors import Stream, block_size, in_chunks
+from botorch_feasible.numerics.tensors import Stream
 
 # Values of the observation when it is one number: time against accuracy, which is about 0.1%.
 _SCALAR_NODES = 64

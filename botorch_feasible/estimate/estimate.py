@@ -24,7 +24,8 @@ from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.estimate.vorobev import Vorobev
-from botorch_feasible.numerics.tensors import CPU, as_count, as_level, no_autograd
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_level, no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.immutable import Immutable, bare_copy

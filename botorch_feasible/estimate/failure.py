@@ -16,7 +16,8 @@ from botorch_feasible.estimate.modes import FailureMode, failure_modes
 from botorch_feasible.estimate.reliability import Reliability
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability
-from botorch_feasible.numerics.tensors import CPU, as_count, no_autograd
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, no_autograd
 from botorch_feasible.problems import FailureSet
 
 if TYPE_CHECKING:

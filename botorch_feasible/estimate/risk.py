@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.posterior import QuantilePosterior
 from botorch_feasible.posterior.aiming import Aim
 from botorch_feasible.posterior.integration import DOUBT

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from botorch_feasible.inference.process import Process
-from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.numerics.devices import in_chunks
 
 
 class Functionals(ABC):
@@ -78,6 +78,16 @@ class Functionals(ABC):
         cross = cross.view(*features.shape[:2], -1)
         solved = inverse_root * cross if features.shape[1] == 1 else inverse_root @ cross
         return solved.unflatten(-1, (count, channels))
+
+    def awaiting(self, inputs: Tensor) -> tuple[Self, Tensor]:
+        """The sums whose `loadings` are what `m x D` inputs leave, and those inputs' own."""
+        other, features = copy.copy(self), self.process.prior.features(inputs)
+        other.process = self.process.awaiting(features)
+        whitened, root = other.process.factor[-len(features) :].tensor_split([-len(features)], 1)
+        cross = self.prior_with(features) * self.process.prior.scale - self.whitened @ whitened.T
+        solved = torch.linalg.solve_triangular(root, cross.flatten(0, 1).T, upper=False)
+        other.whitened = torch.cat([self.whitened, solved.T.view_as(cross)], dim=-1)
+        return other, solved.unflatten(1, cross.shape[:2])[None]
 
     def __getitem__(self, index: Tensor) -> Self:
         """The sums of some designs."""

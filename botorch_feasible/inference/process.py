@@ -13,16 +13,19 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.inference.kernels import Kernel
 from botorch_feasible.inference.scale import IDENTITY, Scale
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky, leave_one_out
-from botorch_feasible.numerics.tensors import in_chunks
 
 # A posterior variance under this share of the prior's is rounding error.
 ROUNDING = 1e-15
 # New observations that coincide are factorised with this share of their variance as extra noise.
 _JITTER = 1e-9
+# Right-hand sides of one solve. From twice as many, torch calls cuBLAS once for every few.
+_MOST_SOLVED = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,8 +151,11 @@ class Process:
     def whiten(self, correlation: Tensor) -> Tensor:
         """L^-1 k, for `... x n` prior correlations with the observations."""
         rows = correlation.reshape(-1, correlation.shape[-1]) * self.prior.scale
-        solved = torch.linalg.solve_triangular(self.factor, rows.T, upper=False)
-        return solved.T.reshape(correlation.shape)
+        solved = [
+            torch.linalg.solve_triangular(self.factor, part.T, upper=False).T
+            for part in (rows.split(_MOST_SOLVED) if len(rows) > _MOST_SOLVED else [rows])
+        ]
+        return (solved[0] if len(solved) == 1 else torch.cat(solved)).reshape(correlation.shape)
 
     def whitened(self, features: Tensor) -> Tensor:
         return self.whiten(self.prior.table(features, self.features))
@@ -160,22 +166,41 @@ class Process:
         prior = self.prior.scale * self.prior.correlation(features, features)
         return prior - whitened @ whitened.mT
 
-    def innovation(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Whitened `b x a x F` features, and the inverse root of their observations' covariance."""
+    def _forecast(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Whitened `... x a x F` features, and the covariance of their observations."""
         whitened = self.whitened(features)
         covariance = self.covariance(features, whitened)
-        variance = covariance.diagonal(dim1=-2, dim2=-1)
-        noise = self.future_noise.repeat(variance.shape[-1] // self.prior.channels)
+        today = left = covariance.diagonal(dim1=-2, dim2=-1)
+        if (told := len(self.targets)) < len(self.features):
+            today = left + whitened[..., told:].square().sum(-1)
+        noise = self.future_noise.repeat(left.shape[-1] // self.prior.channels)
         if self.scale.censored:
             noise = noise + self.scale.lost(
-                self.mean(features), variance.clamp_min(self.floor) + noise
+                self.mean(features), today.clamp_min(self.floor) + noise
             )
-        noise = noise + 16 * self.floor + torch.maximum(_JITTER * variance, -2 * variance)
-        if variance.shape[-1] == 1:
-            return whitened, (variance + noise).rsqrt()[..., None]
-        factor = torch.linalg.cholesky_ex(add_diagonal(covariance, noise))[0]
-        identity = torch.ones_like(variance).diag_embed()
+        noise = noise + 16 * self.floor + torch.maximum(_JITTER * today, -2 * left)
+        return whitened, add_diagonal(covariance, noise)
+
+    def innovation(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Whitened `b x a x F` features, and the inverse root of their observations' covariance."""
+        whitened, covariance = self._forecast(features)
+        if covariance.shape[-1] == 1:
+            return whitened, covariance.rsqrt()
+        factor = torch.linalg.cholesky_ex(covariance)[0]
+        identity = torch.ones_like(covariance[..., 0]).diag_embed()
         return whitened, torch.linalg.solve_triangular(factor, identity, upper=False)
+
+    def awaiting(self, features: Tensor) -> "Process":
+        """With today's mean, and the variances that observing `m x F` features will leave.
+
+        Its factor gains m rows, and its `targets` none.
+        """
+        other, (whitened, covariance) = copy.copy(self), self._forecast(features)
+        rows = torch.cat([whitened, jittered_cholesky(covariance, self.floor)], dim=1)
+        other.factor = torch.cat([pad(self.factor, (0, len(rows))), rows])
+        other.features = torch.cat([self.features, features])
+        other.weights = pad(self.weights, (0, len(rows)))
+        return other
 
     def update_weights(self, features: Tensor) -> Tensor:
         """`b x a x (n + a)` weights, per unit of Z, of the correlations with old and new data."""

@@ -25,10 +25,11 @@ from torch.nn.functional import pad
 from botorch_feasible.inference.kernels import Kernel, Parameter
 from botorch_feasible.models.propagation import propagate
 from botorch_feasible.models.targets import Targets
+from botorch_feasible.numerics.devices import block_size
 from botorch_feasible.numerics.linalg import add_diagonal, leave_one_out
 from botorch_feasible.numerics.normal import FAR, cdf
 from botorch_feasible.numerics.optimize import minimise
-from botorch_feasible.numerics.tensors import as_float64, block_size
+from botorch_feasible.numerics.tensors import as_float64
 
 # The logarithm of a learnt nugget, as a share of the process's variance.
 NOISE = Parameter(math.log(1e-12), math.log(1e2), math.log(1e-4), 8.0)

@@ -20,6 +20,7 @@ from botorch_feasible.models.lmc import fit_lmc
 from botorch_feasible.models.reading import read
 from botorch_feasible.models.selection import Selection
 from botorch_feasible.models.targets import Output
+from botorch_feasible.numerics.devices import placed
 from botorch_feasible.numerics.tensors import as_count, no_autograd
 from botorch_feasible.problems import Box, Observations, Problem
 from botorch_feasible.problems.box import hull
@@ -30,6 +31,8 @@ from botorch_feasible.problems.tables import check_aligned, in_order
 _MOST_MIXED = 8
 # An input is tried in logarithms if its largest value is so many times its least.
 _WIDE = 1.5
+# A fit waits for the host at each step, so it must be this many times larger to gain on a GPU.
+_FIT_HANDICAP = 4
 _CHOICES = {
     "form": ("radial", "product"),
     "method": ("reml", "ml"),
@@ -109,6 +112,8 @@ class Surrogate:
         Args:
             plateaus, clean: values that are true results, and outputs that have no noise.
         """
+        device, (count, dim) = data.X.device, data.X.shape
+        data = data.to(placed(device, count**2 * dim * data.Y.shape[1] / _FIT_HANDICAP))
         space = working_space(data.X, problem)
         selection = Selection(
             space, self._kernels(sum(space.widths), problem), self.method == "reml", dict(starts)
@@ -119,7 +124,7 @@ class Surrogate:
         ]
         model = self._model(data, selection, outputs)
         model.starts = selection.starts
-        return model
+        return model if data.X.device == device else model.to(device)
 
     def _outputs(
         self, data: Observations, problem: Problem | None, space: Box, plateaus: Collection[float]

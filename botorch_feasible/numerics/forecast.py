@@ -6,10 +6,11 @@ import torch
 from botorch.utils.safe_math import log1mexp
 from torch import Tensor
 
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.normal import FAR
 from botorch_feasible.numerics.orthant import clamped_cholesky, draw_inside, draw_rarer
 from botorch_feasible.numerics.quadrature import log_sum, quasi_random
-from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.numerics.tensors import Stream
 
 # Draws for all boxes together, and the least and most for one: time against accuracy (about 1%).
 _BUDGET, _LEAST_DRAWS, _MOST_DRAWS = 2**14, 16, 1024

@@ -27,16 +27,23 @@ def upper_triangle(entries: Tensor, size: int, padded: int) -> Tensor:
     return matrix
 
 
+def cholesky(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The lower factors of `... x n x n` matrices, and which of them have none."""
+    factor, failed = torch.linalg.cholesky_ex(matrix)
+    # CUDA reports success on a matrix that holds NaN.
+    return factor, (failed > 0) | ~factor.diagonal(dim1=-2, dim2=-1).sum(-1).isfinite()
+
+
 def jittered_cholesky(matrix: Tensor, floor: Tensor | float) -> Tensor:
     """The factor of `matrix + jitter I`, with the least jitter from `floor` up that works.
 
     It synchronises with the host, so keep it out of a walk or a `forward`.
     """
     for attempt in range(16):
-        factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, floor))
+        factor, failed = cholesky(add_diagonal(matrix, floor))
         if not failed.any():
             return factor
-        floor = floor * (1 + 9 * (failed > 0)[..., None].to(matrix))
+        floor = floor * (1 + 9 * failed[..., None].to(matrix))
         if attempt == 0 and not matrix.isfinite().all():
             break
     raise ValueError("The model's covariance matrix is not finite and positive semi-definite.")

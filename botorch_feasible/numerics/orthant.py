@@ -14,6 +14,7 @@ import torch
 from botorch.utils.safe_math import log1mexp
 from torch import Tensor
 
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.normal import (
     FAR,
     log_cdf,
@@ -22,7 +23,6 @@ from botorch_feasible.numerics.normal import (
     truncated_normal,
 )
 from botorch_feasible.numerics.quadrature import log_sum, quasi_random
-from botorch_feasible.numerics.tensors import in_chunks
 
 # Quasi-random points per probability: time against accuracy.
 _DRAWS = 256

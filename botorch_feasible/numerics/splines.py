@@ -12,7 +12,8 @@ import torch
 from scipy.interpolate import CubicSpline
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import in_chunks, no_autograd
+from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.numerics.tensors import no_autograd
 
 # Knots as (first, step, count) in logit(r^2), where gains are smooth and level off at both ends.
 # The fine ones interpolate to about 1e-4; the coarse ones to 1e-3, at a third of the set-up time.

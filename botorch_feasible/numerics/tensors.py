@@ -1,8 +1,8 @@
-"""Tensor plumbing: float64 from the start, bounded memory, private random streams."""
+"""Tensor plumbing: float64 from the start, and private random streams."""
 
 import math
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import partial, wraps
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
@@ -12,15 +12,13 @@ from scipy.stats import qmc
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import as_array
+from botorch_feasible.numerics.devices import CPU
 
-CPU = torch.device("cpu")
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Elements per intermediate. On a CPU, larger blocks leave the cache and fault in fresh pages.
-_CPU_BLOCK = 2**17
-# On a GPU, one intermediate may take this share of the memory; a few dozen are alive at once.
-_GPU_MEMORY_SHARE = 1 / 128
+# Up to so many random numbers at a time are drawn on the host, which has the time.
+_HOST_DRAWS = 2**17
 
 
 def no_autograd(function: Callable[P, T]) -> Callable[P, T]:
@@ -91,59 +89,40 @@ def as_level(value: Any, name: str = "level") -> float:
     return level
 
 
-def as_device(value: torch.device | str | None) -> torch.device:
-    """A device that exists, with its index; the CPU by default."""
-    try:
-        return torch.zeros((), dtype=torch.float64, device=value or CPU).device
-    except (AssertionError, RuntimeError, TypeError) as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"device {value!r} cannot be used here: {reason}") from None
-
-
-@cache
-def block_size(device: torch.device) -> int:
-    """How many float64 elements one intermediate tensor should hold on this device."""
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory * _GPU_MEMORY_SHARE / 8)
-    # glibc returns freed blocks to the system, and faults them in again at three times the cost
-    # of the arithmetic, until it has seen a larger one freed. These pages are never touched.
-    torch.empty(30 * 2**20, dtype=torch.uint8, device=device)
-    return _CPU_BLOCK
-
-
-def in_chunks(function: Callable[..., Tensor], *rows: Tensor, cost: int, least: int = 1) -> Tensor:
-    """`function(*rows)`, a few rows at a time, where one row needs `cost` elements."""
-    size = max(least, block_size(rows[0].device) // max(cost, 1))
-    if len(rows[0]) <= size:
-        return function(*rows)
-    return torch.cat([function(*part) for part in zip(*(r.split(size) for r in rows), strict=True)])
-
-
 class Stream:
-    """Random float64 tensors on one device, from a key of integers and no global state."""
+    """Random float64 tensors on one device, from a key of integers and no global state.
+
+    Every device gets the same numbers, until it asks for very many at once.
+    """
 
     def __init__(self, device: torch.device, *key: int) -> None:
         self.device = device
         self._host = np.random.default_rng(key)
-        self._generator = torch.Generator(device=device).manual_seed(self.seed())
+        self._seed = self.seed()
+        self._generators: dict[torch.device, torch.Generator] = {}
 
     def seed(self) -> int:
         """A fresh seed, for another stream or library."""
         return int(self._host.integers(2**62))
 
+    def _drawn(self, draw: Callable[..., Tensor], count: int) -> Tensor:
+        where = CPU if count <= _HOST_DRAWS else self.device
+        if where not in self._generators:
+            self._generators[where] = torch.Generator(device=where).manual_seed(self._seed)
+        numbers = draw(generator=self._generators[where], device=where)
+        return numbers.to(self.device, non_blocking=True)
+
     def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self._generator, dtype=torch.float64, device=self.device)
+        return self._drawn(partial(torch.rand, shape, dtype=torch.float64), math.prod(shape))
 
     def normal(self, *shape: int) -> Tensor:
-        return torch.randn(
-            shape, generator=self._generator, dtype=torch.float64, device=self.device
-        )
+        return self._drawn(partial(torch.randn, shape, dtype=torch.float64), math.prod(shape))
 
     def integers(self, high: int, *shape: int) -> Tensor:
-        return torch.randint(high, shape, generator=self._generator, device=self.device)
+        return self._drawn(partial(torch.randint, high, shape), math.prod(shape))
 
     def permutation(self, size: int) -> Tensor:
-        return torch.randperm(size, generator=self._generator, device=self.device)
+        return self._drawn(partial(torch.randperm, size), size)
 
     def sobol(self, size: int, dim: int) -> Tensor:
         """`size x dim` scrambled Sobol points, strictly inside the unit cube."""

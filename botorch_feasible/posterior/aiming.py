@@ -12,7 +12,8 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks, no_autograd
+from botorch_feasible.numerics.devices import CPU, in_chunks
+from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes

@@ -19,7 +19,8 @@ from botorch_feasible.inference.functionals import PointSums
 from botorch_feasible.inference.kriging import Kriging, side_by_side
 from botorch_feasible.inference.stock import read_model
 from botorch_feasible.models.crashes import RUNS
-from botorch_feasible.numerics.tensors import Stream, in_chunks, no_autograd
+from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.faces import Faces
 from botorch_feasible.posterior.integration import (
     DOUBT,

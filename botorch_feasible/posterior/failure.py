@@ -4,7 +4,7 @@ The margin stays that of the good outputs, since the criteria value both sides a
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -13,21 +13,25 @@ from torch import Tensor
 
 from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.base import PATHS, FeasiblePosterior
+from botorch_feasible.posterior.charts import ShiftedChart, WideChart
 from botorch_feasible.posterior.integration import IntegrationPoints, integration_points, on_cube
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.problems import FailureSet, Problem
 from botorch_feasible.problems.failure import LEAST_PROBABILITY, radius_of
+from botorch_feasible.problems.immutable import bare_copy
 from botorch_feasible.problems.scores import REACH, ScoreBox
-from botorch_feasible.problems.source import Source
+from botorch_feasible.sampling.likeliest import Ascent, best_apart, distinct
 from botorch_feasible.sampling.subset import subset_simulation
 
-# Sets are sought under a wider law, where they are less rare and each way to fail is more alike.
-# It is as wide as keeps this share of the particles effective, and no wider than the second number.
-_EFFECTIVE, _WIDEST = 0.5, 2.5
 # A way to fail matters if it has this share of the probability. No call goes much further out.
 _MATTERS = 0.02
 # A careful search's first sample, its particles, and its moves per stage.
 _FIRST, _PARTICLES, _MOVES = 4096, 768, 5
+# A sample that must reach the doubt, and its best, from which so many ascents start otherwise.
+_PROBES, _SHORTLIST, _ASCENTS = 512, 64, 16
+# Their steps and longest stride; and the shares of the way to their ends at which centres lie,
+# since a little doubt in the law's bulk can outweigh all of it in a tail.
+_STEPS, _STRIDE, _WAY = 3, 2.0, (0.0, 0.5, 1.0)
 # Results that no criterion chose, for each input and once more.
 _PER_INPUT = 4
 # One call of two values leaves 1.3 deviations to its limit. So from the first number on, such a
@@ -37,37 +41,6 @@ _IN_DOUBT, _FIRMNESS = 1.0, 40.0
 _FLOORS = 4.0
 # Paths behind a rough error.
 _ROUGH_PATHS = 128
-
-
-@dataclass(frozen=True)
-class WideChart:
-    """The cube of the probabilities of a law whose scores are stretched."""
-
-    law: Source
-
-    @property
-    def dim(self) -> int:
-        return self.law.unit_dim
-
-    @property
-    def stepped(self) -> bool:
-        return self.law.finite
-
-    @cached_property
-    def stretch(self) -> float:
-        loss = _EFFECTIVE ** (-2 / max(self.dim - 1, 1))  # of one score along the boundary
-        return min(_WIDEST, math.sqrt(loss + math.sqrt(loss * (loss - 1))))
-
-    def from_unit(self, unit: Tensor) -> Tensor:
-        return self.law.from_scores(self.stretch * _scores(unit))
-
-    def density(self, unit: Tensor) -> Tensor:
-        squares = _scores(unit).square().sum(-1)
-        return (self.dim * math.log(self.stretch) - (self.stretch**2 - 1) * squares / 2).exp()
-
-
-def _scores(unit: Tensor) -> Tensor:
-    return torch.special.ndtri(unit.clamp(1e-15, 1 - 1e-15))
 
 
 class FailurePosterior(FeasiblePosterior):
@@ -131,11 +104,35 @@ class FailurePosterior(FeasiblePosterior):
         samples = subset_simulation(score, start, _PARTICLES, _MOVES, stream)
         unit = torch.cat([sample.points for sample in samples])
         weights = torch.cat([sample.weights for sample in samples]) * self.chart.density(unit)
-        return self.chart.stretch * _scores(unit), weights
+        return self.chart.scores(unit), weights
 
     @cached_property
     def _found(self) -> IntegrationPoints:
-        return integration_points(self, self.stream(0))
+        searched = bare_copy(self)
+        searched.chart = self._chart_with_doubt(self.stream(0, 3))
+        return integration_points(searched, self.stream(0))
+
+    @no_autograd
+    def _chart_with_doubt(self, stream: Stream) -> WideChart:
+        """The wide one if a sample of it may fail; else shifted to the likeliest such points."""
+        law = self.chart.law
+
+        def violation(scores: Tensor) -> Tensor:
+            return -self.interval(law.from_scores(scores))[:, 0]
+
+        if not any(law.smooth):
+            return self.chart
+        scores = self.chart.scores(stream.sobol(_PROBES, self.chart.dim))
+        worst, index = violation(scores).topk(_SHORTLIST)
+        if worst[0] >= 0:
+            return self.chart
+        starts = best_apart(scores[index], worst[None], _ASCENTS)[0]
+        smooth = starts.new_tensor(law.smooth)
+        ends = Ascent(violation, starts, smooth).turned(1).settled(_STEPS, _STRIDE).points * smooth
+        ends = ends[ends.norm(dim=-1).argsort()]
+        ends = ends.renorm(2, 0, -float(ndtri(self.chart.negligible)))
+        ends = ends[distinct(ends, 1.0, _ASCENTS)]
+        return ShiftedChart(law, torch.cat([share * ends for share in _WAY]))
 
     @cached_property
     @no_autograd

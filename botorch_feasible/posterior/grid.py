@@ -16,7 +16,8 @@ from botorch_feasible.inference.functionals import Functionals, NodeSums, PointS
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.process import Process, mix
 from botorch_feasible.numerics.cross import cross_pivots
-from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks, no_autograd
+from botorch_feasible.numerics.devices import CPU, in_chunks
+from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.margin import Margin
 from botorch_feasible.problems import Nodes, Region
 from botorch_feasible.problems.scenarios import remoteness

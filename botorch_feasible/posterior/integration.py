@@ -29,8 +29,6 @@ DOUBT = 2.0
 SURELY_EMPTY = 12.0
 # Particles, moves per stage (and one per 8 inputs), and the first sample: cost against coverage.
 PARTICLES, _MOVES, _FIRST = 256, 3, 1024
-# A GPU has room for this many times more.
-_GPU_ROOM = 8
 # A band straddles the boundary when each side has this share of its particles.
 _STRADDLING = 0.35
 # Stages after that: each makes the slide three times shorter, and the walk stickier.
@@ -52,9 +50,13 @@ class Chart(Protocol):
     @property
     def stepped(self) -> bool: ...
 
+    @property
+    def negligible(self) -> float:
+        """The measure under which nothing needs to be sought."""
+
     def from_unit(self, unit: Tensor) -> Tensor: ...
 
-    def density(self, unit: Tensor) -> Tensor | float: ...
+    def density(self, unit: Tensor) -> Tensor: ...
 
 
 class Verdicts(Protocol):
@@ -73,11 +75,6 @@ class Verdicts(Protocol):
     def interval(self, designs: Tensor, width: float = ...) -> Tensor: ...
 
     def quick_interval(self, designs: Tensor) -> Tensor: ...
-
-
-def room(device: torch.device) -> int:
-    """By how much the default numbers of particles and candidates grow on this device."""
-    return _GPU_ROOM if device.type == "cuda" else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +160,6 @@ def integration_points(
         precision: the relative error wanted of the weights. By default they are good to a
             common factor of about 2, which no choice of candidates depends on.
     """
-    size = size * room(posterior.device)
     if (every := posterior.problem.every_design(stream)) is not None:
         box, box_weights = designs, weights = every
     else:
@@ -185,12 +181,16 @@ def _searched(
     score = on_cube(posterior, lambda designs: _distance(posterior.quick_interval(designs)))
     start, straddled = allowed_start(posterior, max(_FIRST, 4 * size), stream), 0
 
-    def narrow(unit: Tensor) -> bool:
+    def spent(unit: Tensor, volume: float) -> bool:
+        least = posterior.chart.negligible
+        return least > 0 and volume * float(posterior.chart.density(unit).mean()) < least
+
+    def narrow(unit: Tensor, volume: float) -> bool:
         nonlocal straddled
         # A slide needs a gradient.
         if straddled or (not posterior.chart.stepped and _straddles(posterior, unit)):
             straddled += 1
-        return straddled > _FURTHER_STAGES
+        return straddled > _FURTHER_STAGES or spent(unit, volume)
 
     band, shells = subset_simulation(score, start, size, moves, stream, narrow)
     if precision is not None:
@@ -205,7 +205,9 @@ def _searched(
         # Nothing is in doubt, so the least sure designs are the ones to learn about.
         unsure = on_cube(posterior, lambda x: _scores(posterior.quick_interval(x)).abs() - DOUBT)
         stages = iter(range(_UNSURE_STAGES, 0, -1))
-        other = subset_simulation(unsure, start, size, moves, stream, lambda _: next(stages) == 1)
+        other = subset_simulation(
+            unsure, start, size, moves, stream, lambda *stage: next(stages) == 1 or spent(*stage)
+        )
         designs, weights = _joined(posterior, band, shells, *other)
         weights = weights / 2
     return box, (designs, weights)

@@ -7,7 +7,7 @@ normal vector Z for all designs. Batches, pending points and noise enter through
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 import torch
@@ -39,6 +39,8 @@ class Margin:
     Attributes:
         mean, sd: `N x k`.
     """
+
+    _awaited: Tensor | None = None
 
     def __init__(
         self,
@@ -140,17 +142,31 @@ class Margin:
 
     def rho(self, U: Tensor) -> Tensor:
         """`b x N x k x Q` signed loadings on Z, for `b x q x D` candidates."""
-        pairs = zip(self.parts, self.readouts, strict=True)
-        loadings = torch.cat([part.loadings(U) @ readout.T for part, readout in pairs], dim=1)
-        return (loadings / self.sd).movedim(1, -1)
+        return self._rho([part.loadings(U) for part in self.parts])
+
+    def _rho(self, loadings: Sequence[Tensor]) -> Tensor:
+        pairs = zip(loadings, self.readouts, strict=True)
+        return (torch.cat([own @ readout.T for own, readout in pairs], 1) / self.sd).movedim(1, -1)
 
     def explained(self, U: Tensor) -> Tensor:
         """`b x N x k` shares r^2 of the variance that observing `b x q x D` would remove."""
-        if not self._scalar:
-            return self.rho(U).square().sum(-1).clamp(max=1)
-        squares = [part.loadings(U).square() for part in self.parts]
-        gains = [square[:, 0] if U.shape[1] == 1 else square.sum(1) for square in squares]
-        return (self._add_variances(gains) / self._variance).clamp(max=1)
+        return self._explained(part.loadings(U) for part in self.parts)
+
+    def _explained(self, loadings: Iterable[Tensor]) -> Tensor:
+        if self._scalar:
+            squares = (own.square() for own in loadings)
+            gains = [square[:, 0] if square.shape[1] == 1 else square.sum(1) for square in squares]
+            shares = self._add_variances(gains) / self._variance
+        else:
+            shares = self._rho(list(loadings)).square().sum(-1)
+        return (shares if self._awaited is None else shares + self._awaited).clamp(max=1)
+
+    def awaiting(self, inputs: Tensor) -> "Margin":
+        """A margin whose `explained` counts these `m x D` inputs too, at no cost per candidate."""
+        other = copy.copy(self)
+        parts, loadings = zip(*(part.awaiting(inputs) for part in self.parts), strict=True)
+        other.parts, other._awaited = list(parts), self._explained(loadings)
+        return other
 
     def draw(self, count: int, stream: Stream) -> Tensor:
         """`count x N x k` draws of the errors, in standard deviations, joint over the designs."""
@@ -206,6 +222,11 @@ class NearestFace(Margin):
 
     def explained(self, U: Tensor) -> Tensor:
         return (self._whole.explained(U) * self._slope.abs()).sum(-1, keepdim=True)
+
+    def awaiting(self, inputs: Tensor) -> Margin:
+        other = copy.copy(self)
+        other._whole = self._whole.awaiting(inputs)
+        return other
 
     def __getitem__(self, index: Tensor) -> Margin:
         return NearestFace(self._whole[index], self._scales)

@@ -13,7 +13,8 @@ from torch import Tensor
 from botorch_feasible.inference.process import mix
 from botorch_feasible.inference.scale import IDENTITY
 from botorch_feasible.inference.stock import UnsupportedModelError
-from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior.grid import Grid, Sums
 from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.posterior.margin import Margin

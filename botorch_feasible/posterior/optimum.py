@@ -23,7 +23,6 @@ from botorch_feasible.posterior.integration import (
     DOUBT,
     PARTICLES,
     IntegrationPoints,
-    room,
     thinned,
 )
 from botorch_feasible.posterior.margin import Margin
@@ -199,7 +198,7 @@ class OptimumPosterior(SetPosterior):
     def _spread(self) -> Tried:
         stream = self.stream(0, 4)
         every = self.problem.every_design(stream)
-        designs = self.spread(_FIRST * room(self.device), stream) if every is None else every[0]
+        designs = self.spread(_FIRST, stream) if every is None else every[0]
         return self.judged(designs, self.whole.quick_interval)
 
     @cached_property
@@ -260,7 +259,7 @@ class OptimumPosterior(SetPosterior):
         log_better, gains = _improvement(min(self._bar, worst) - tried.costs, tried.sd)
         # If none is better, the designs that qualify are still the ones to make sure of.
         gains = gains / gains.max().clamp_min(1e-300) + 1e-100 * tried.costs.isfinite().double()
-        size, stream = PARTICLES * room(self.device), self.stream(0, 6)
+        size, stream = PARTICLES, self.stream(0, 6)
         log_chances = log_chances + log_better
         if self.costs.simulated is not None:
             log_expected = gains.log() + log_chances

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior.base import PATHS
 from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.problems.nodes import thin

@@ -11,7 +11,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import in_chunks
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes
 from botorch_feasible.problems.nodes import TIE

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import names_of
-from botorch_feasible.numerics.tensors import CPU, Stream, as_float64, no_autograd
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream, as_float64, no_autograd
 from botorch_feasible.problems.discrete import Choice, Values
 from botorch_feasible.problems.names import MAX_INPUTS, as_names, check_limit
 
@@ -46,6 +47,8 @@ class Box:
     logged: tuple[int, ...] = ()
     #: By column, the inputs that take only some values, or one.
     discrete: Mapping[int, Values] = field(default_factory=dict)
+    #: As a chart: no share of a box is too small to matter.
+    negligible = 0.0
 
     def __post_init__(self) -> None:
         check_limit(self.dim, MAX_INPUTS, "inputs")
@@ -167,9 +170,9 @@ class Box:
             x[..., j] = numbers[(unit[..., j] * len(numbers)).long().clamp(0, len(numbers) - 1)]
         return x
 
-    def density(self, unit: Tensor) -> Tensor | float:
+    def density(self, unit: Tensor) -> Tensor:
         """Of the measure by which a set has its volume, on the cube."""
-        return 1.0
+        return unit.new_ones(())
 
     def centred(self, x: Tensor, start: int = 0) -> Tensor:
         """To scale in the cube [-1/2, 1/2], where distances by a matrix product round least."""

@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.problems.copula import MultivariateNormal
 from botorch_feasible.problems.names import as_names
 from botorch_feasible.problems.scenarios import Listed, Scenarios

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems.box import Box
 
 # A yes or no gives a walk nothing to follow, so allowed designs are found by trial.

@@ -12,7 +12,8 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.problems.correlation import as_correlation, factorised
 from botorch_feasible.problems.laws import Laws
 from botorch_feasible.problems.names import as_names

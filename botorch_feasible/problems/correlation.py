@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.problems.names import check_shapes
 
 # Entries that should be equal may differ by this much, as they do in float32.

@@ -11,14 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import (
-    CPU,
-    Stream,
-    as_count,
-    as_float64,
-    as_points,
-    in_chunks,
-)
+from botorch_feasible.numerics.devices import CPU, in_chunks
+from botorch_feasible.numerics.tensors import Stream, as_count, as_float64, as_points
 from botorch_feasible.problems.box import ROUNDING
 from botorch_feasible.problems.names import MAX_INPUTS, MAX_SCENARIOS, check_limit, check_shapes
 from botorch_feasible.problems.scenarios import Listed, as_weights

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import listing
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_float64
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.names import MAX_LABELS, MAX_VALUES, check_limit
 

@@ -10,9 +10,10 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.normal import cdf
 from botorch_feasible.numerics.quadrature import legendre_rule
-from botorch_feasible.numerics.tensors import CPU, as_float64, no_autograd
+from botorch_feasible.numerics.tensors import as_float64, no_autograd
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import as_names
 from botorch_feasible.problems.scores import KNOTS, REACH, straight, values_at
@@ -31,6 +32,12 @@ def _is_discrete(law: Any) -> bool:
         return True
     # SciPy's newer laws have no public base class.
     return any(kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__)
+
+
+def _device_of(law: torch.distributions.Distribution) -> torch.device:
+    if isinstance(law, torch.distributions.TransformedDistribution):
+        return _device_of(law.base_dist)
+    return next((v.device for v in vars(law).values() if isinstance(v, Tensor)), CPU)
 
 
 class _Law:
@@ -61,8 +68,7 @@ class _Law:
 
     def quantile(self, unit: Tensor) -> Tensor:
         if isinstance(self.law, torch.distributions.Distribution):
-            parameters = (v for v in vars(self.law).values() if isinstance(v, Tensor))
-            return as_float64(self.law.icdf(unit.to(next(parameters, unit).device)), "icdf", CPU)
+            return as_float64(self.law.icdf(unit.to(_device_of(self.law))), "icdf", CPU)
         inverse = self.law.ppf if hasattr(self.law, "ppf") else self.law.icdf
         values = as_float64(inverse(unit.numpy()), "ppf", CPU)
         if not hasattr(self.law, "support"):

@@ -12,7 +12,8 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream, as_float64
 from botorch_feasible.problems.compound import combinations
 from botorch_feasible.problems.laws import Laws
 from botorch_feasible.problems.scenarios import Listed, remoteness

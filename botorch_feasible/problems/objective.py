@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream, as_float64, no_autograd
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream, as_float64, no_autograd
 from botorch_feasible.problems.names import check_known
 from botorch_feasible.problems.sets import Problem
 

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import names_of, pick
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_level
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_float64, as_level
 from botorch_feasible.problems.names import MAX_OUTPUTS, as_names, check_known, check_limit
 from botorch_feasible.problems.tables import in_order
 

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from botorch_feasible.numerics.arrays import names_of
+from botorch_feasible.numerics.devices import CPU, in_chunks
 from botorch_feasible.numerics.normal import cdf
-from botorch_feasible.numerics.tensors import CPU, as_float64, as_points, in_chunks, no_autograd
+from botorch_feasible.numerics.tensors import as_float64, as_points, no_autograd
 from botorch_feasible.problems.box import hull
 from botorch_feasible.problems.names import (
     MAX_INPUTS,

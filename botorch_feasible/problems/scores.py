@@ -10,7 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.problems.box import COARSEST, Box, hull
 
 #: No score goes further: a tail of 6e-16, next to which 1 has no more digits.

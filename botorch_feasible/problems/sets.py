@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import names_of, pick
-from botorch_feasible.numerics.tensors import CPU, Stream, as_float64, as_number, as_points
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream, as_float64, as_number, as_points
 from botorch_feasible.problems.box import Box
 from botorch_feasible.problems.constraint import Constraint
 from botorch_feasible.problems.curves import Curves

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.problems.immutable import Immutable
 from botorch_feasible.problems.scores import straight
 

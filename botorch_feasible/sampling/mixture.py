@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.linalg import add_diagonal
-from botorch_feasible.numerics.tensors import Stream, in_chunks
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.sampling.designs import farthest
 from botorch_feasible.sampling.walk import residual_resample
 

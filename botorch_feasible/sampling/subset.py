@@ -28,9 +28,9 @@ def subset_simulation(
     size: int,
     moves: int,
     stream: Stream,
-    enough: Callable[[Tensor], bool] | None = None,
+    enough: Callable[[Tensor, float], bool] | None = None,
 ) -> tuple[WeightedSample, WeightedSample]:
-    """Runs until the threshold 0, a stall, or until `enough` says so of a stage's particles.
+    """Runs until the threshold 0, a stall, or until a stage's particles and volume are `enough`.
 
     Args:
         start: uniform points, and the share of the cube in which they are uniform.
@@ -56,7 +56,7 @@ def subset_simulation(
             points, scores = points[kept][:size], scores[kept][:size]
         else:
             points, scores = walk.renew(points, scores, threshold, size, moves)
-        if enough is not None and enough(points):
+        if enough is not None and enough(points, volume):
             break
     last = WeightedSample(score, points, torch.full_like(scores, volume / len(scores)), threshold)
     return last, WeightedSample(score, torch.cat(shells), torch.cat(weights), torch.inf)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.tensors import Stream
@@ -29,6 +30,8 @@ _WIDER = 1.1
 _FOLDS = 4
 # About this share of the particles that a fit sees are independent of one another.
 _DISTINCT = 0.15
+# The particles that a fit sees at most: more would cost time, and move it little.
+_MOST_FITTED = 4096
 # Normal scores beyond this are on the cube's face, to rounding.
 _EDGE = 8.0
 
@@ -50,7 +53,9 @@ def _fit_to_others(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """
     count, dim = z.shape
     fold = torch.arange(count, device=z.device) // -(-count // _FOLDS)
-    others = (fold != torch.arange(_FOLDS, device=z.device)[:, None]).to(z)
+    every = -(-count // _MOST_FITTED)
+    z, count = z[::every], count // every
+    others = (fold[::every] != torch.arange(_FOLDS, device=z.device)[:, None]).to(z)
     others = others / others.sum(-1, keepdim=True)
     centre = others @ z
     gaps = z - centre[:, None]
@@ -72,9 +77,14 @@ def _fit_to_others(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _times(matrices: Tensor, rows: Tensor) -> Tensor:
     """Each of `... x N x d` rows times its fold's matrix."""
-    count = rows.shape[-2]
-    padded = torch.nn.functional.pad(rows, (0, 0, 0, -count % _FOLDS))
-    return (padded.unflatten(-2, (_FOLDS, -1)) @ matrices.mT).flatten(-3, -2)[..., :count, :]
+    if lacking := -rows.shape[-2] % _FOLDS:
+        return _times(matrices, pad(rows, (0, 0, 0, lacking)))[..., :-lacking, :]
+    return (rows.unflatten(-2, (_FOLDS, -1)) @ matrices.mT).flatten(-3, -2)
+
+
+def _excess(a: Tensor, b: Tensor) -> Tensor:
+    """a^2 - b^2."""
+    return a.square().addcmul_(b, b, value=-1)
 
 
 class Walk:
@@ -95,27 +105,30 @@ class Walk:
         first, second = stream.integers(count, 2, moves, count)
         noises, kinds = stream.normal(moves, count, dim), stream.uniform(moves, count, 1)
         differences = _times(inverse, z[first] - z[second]) + 0.05 * noises
+        fitted, jumps = (kinds > _DIFFERENCES).double(), (kinds < _JUMPS).double()
+        tuned = torch.cat([fitted, 1 - fitted - jumps], dim=-1)
         # Components of different sizes need different steps, so the length varies too.
-        lengths = (0.5 * stream.normal(moves, count, 1)).exp()
+        lengths = tuned * (0.5 * stream.normal(moves, count, 1)).exp()
         bars = 2 * stream.uniform(moves, count).log()
-        for noise, kind, difference, length, bar in zip(
-            noises, kinds, differences, lengths, bars, strict=True
+        votes = 2 * tuned / tuned.sum(1, keepdim=True).clamp_min(1)
+        ways = noises.where(kinds > _DIFFERENCES, differences)
+        for way, is_fitted, jump, length, bar, vote in zip(
+            ways, fitted, jumps, lengths, bars, votes, strict=True
         ):
-            fitted = kind > _DIFFERENCES
-            angle, stride = length * self._log_steps.exp()[:, None, None]
-            angle, stride = angle.clamp(max=math.pi / 2), stride.masked_fill(kind < _JUMPS, 1.0)
-            turned = white * angle.cos() + noise * angle.sin()
-            proposed = torch.where(fitted, turned, white + stride * difference)
+            # A fitted move turns towards its way, and any other strides along it.
+            angle, stride = (length * self._log_steps.exp()).split(1, dim=1)
+            angle = angle.clamp(max=math.pi / 2)
+            proposed = torch.addcmul(white * angle.cos(), way, angle.sin() + stride + jump)
             moved = centre + _times(root, proposed)
-            odds = z.square() - moved.square() + fitted * (proposed.square() - white.square())
+            odds = _excess(z, moved).addcmul_(is_fitted, _excess(proposed, white)).sum(-1)
             proposals = torch.special.ndtr(moved)
             values = self.score(proposals)
-            accepted = ((values <= threshold) & (odds.sum(-1) > bar))[:, None]
-            z, white = moved.where(accepted, z), proposed.where(accepted, white)
-            points, scores = proposals.where(accepted, points), values.where(accepted[:, 0], scores)
-            used = torch.cat([fitted, ~fitted & (kind >= _JUMPS)], dim=1).double()
-            rates = (used * accepted).sum(0) / used.sum(0).clamp_min(1)
-            self._log_steps = (self._log_steps + 2 * (rates - _ACCEPTANCE)).clamp(max=0.7)
+            accepted = (values <= threshold) & (odds > bar)
+            scores, rows = values.where(accepted, scores), accepted[:, None]
+            z, white = moved.where(rows, z), proposed.where(rows, white)
+            points = proposals.where(rows, points)
+            rates = (vote * rows).sum(0) - 2 * _ACCEPTANCE
+            self._log_steps = (self._log_steps + rates).clamp(max=0.7)
         return points, scores
 
     def renew(

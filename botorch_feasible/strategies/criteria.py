@@ -12,7 +12,8 @@ from torch import Tensor
 from botorch_feasible.acquisition import LookAheadCriterion, PointwiseCriterion, qLogBernoulliSUR
 from botorch_feasible.acquisition.base import Criterion
 from botorch_feasible.models import Surrogate
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import PARTICLES, integration_points
 from botorch_feasible.problems import Problem

@@ -5,7 +5,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Problem
 from botorch_feasible.sampling import farthest, maximin_latin_hypercube
 from botorch_feasible.strategies.step import Step

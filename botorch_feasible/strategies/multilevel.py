@@ -18,9 +18,10 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.acquisition import qLogMEEM
-from botorch_feasible.numerics.tensors import as_number, in_chunks
+from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.numerics.tensors import as_number
 from botorch_feasible.posterior import QuantilePosterior, SetPosterior
-from botorch_feasible.posterior.integration import PARTICLES, allowed_start, on_cube, room
+from botorch_feasible.posterior.integration import PARTICLES, allowed_start, on_cube
 from botorch_feasible.problems import Problem, QuantileSet, Region
 from botorch_feasible.sampling.subset import KEPT, subset_simulation
 from botorch_feasible.sampling.walk import Walk
@@ -91,7 +92,7 @@ class _Ladder:
         self.posterior = cast(QuantilePosterior, step.posterior)
         self.stream, self.optimism = step.stream, optimism
         self.levels = list(step.memory.get("levels", []))
-        self.size = PARTICLES * room(self.posterior.device)
+        self.size = PARTICLES
         self.walk = Walk(on_cube(self.posterior, partial(self._optimistic, _REACH)), self.stream)
 
     @property

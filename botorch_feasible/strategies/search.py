@@ -15,7 +15,6 @@ from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.numerics.normal import log_cdf
 from botorch_feasible.numerics.optimize import maximise
 from botorch_feasible.posterior import SetPosterior
-from botorch_feasible.posterior.integration import room
 from botorch_feasible.problems.box import hull
 from botorch_feasible.strategies.step import Step
 
@@ -34,6 +33,8 @@ _RESCREENED = 384
 _SHORTLIST = 32
 # A larger batch is not polished as one: each of its points matters too little.
 _MOST_TOGETHER = 12
+# The first points of a batch that are polished one by one. It takes most of their time.
+_MOST_POLISHED = 64
 # Nearer than this share of rounding, a second call to a clean simulator teaches nothing.
 _REPEAT = 1e-2
 
@@ -75,7 +76,7 @@ class Search:
         # On a line through two of them, between or beyond: a smooth model learns from afar.
         near = (unit + (others - unit) * 0.6 * stream.normal(len(unit), 1)).clamp(0, 1)
         near = near.where(self._free[: self.dim], others)
-        spread = posterior.space.to_unit(posterior.spread(_SPREAD * room(posterior.device), stream))
+        spread = posterior.space.to_unit(posterior.spread(_SPREAD, stream))
         deciding = posterior.draw_deciding(doubtful, 2, stream)
         designs = torch.cat([torch.cat([unit, near])[: len(deciding)], unit, near, spread])
         others = stream.integers(len(posterior.nodes), len(designs) - len(deciding))
@@ -101,16 +102,17 @@ class Search:
         for _ in range(q):
             busy = torch.cat([pending, self.inputs(chosen)])
             # Points that are good alone, but not only the best: those crowd the pending ones.
-            size = max(64, _RESCREENED * room(self.posterior.device) // max(1, len(busy)))
+            size = max(64, _RESCREENED // max(1, len(busy)))
             rank = torch.arange(len(ranked), device=ranked.device) + size / 4
             index = (self.stream.uniform(len(ranked)) * rank).argsort()[:size]
             pool = ranked[index] if len(busy) else ranked[:_SHORTLIST]
             if screen is not None:
                 pool = self._best(screen, pool, busy, _SHORTLIST)
-            starts = self._best(objective, pool, busy, _POLISHED)
-            polished = self._polish(screen or objective, starts[:, None], busy)[:, 0]
-            best = self._best(objective, torch.cat([starts, polished]), busy, 1)
-            chosen = torch.cat([chosen, best])
+            best = self._best(objective, pool, busy, _POLISHED)
+            if len(chosen) < _MOST_POLISHED:
+                polished = self._polish(screen or objective, best[:, None], busy)[:, 0]
+                best = self._best(objective, torch.cat([best, polished]), busy, 1)
+            chosen = torch.cat([chosen, best[:1]])
         if together and 1 < q <= _MOST_TOGETHER:
             moved = self._polish(objective, chosen[None], pending)[0]
             inputs = self.inputs(moved)

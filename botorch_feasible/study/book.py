@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, no_autograd
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_float64, no_autograd
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.study.journal import VERSION, Record, vector
 from botorch_feasible.study.notes import Notes

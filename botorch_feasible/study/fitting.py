@@ -13,7 +13,8 @@ from botorch_feasible.models.calibration import calibration, distrust
 from botorch_feasible.models.crashes import fit_crashes
 from botorch_feasible.models.custom import Fit, fit_with
 from botorch_feasible.models.suspects import Starts, fit_without_suspects
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import read_for
 from botorch_feasible.posterior.simulated import SimulatedPosterior, by_own_results

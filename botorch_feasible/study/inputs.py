@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.arrays import is_named, listing
-from botorch_feasible.numerics.tensors import CPU, as_count, as_float64, as_number
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_float64, as_number
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.tables import in_order
 

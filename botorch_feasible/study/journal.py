@@ -17,7 +17,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_count, as_points
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_count, as_points
 from botorch_feasible.problems import Problem
 
 Record = dict[str, Any]

@@ -24,8 +24,11 @@ from botorch_feasible.inference.predictive import ProcessPosterior
 from botorch_feasible.models import Surrogate
 from botorch_feasible.models.custom import Fit, check_fit
 from botorch_feasible.models.surrogate import working_space
-from botorch_feasible.numerics.tensors import CPU, Stream, as_count, as_device, no_autograd
+from botorch_feasible.numerics.devices import CPU, as_device, placed
+from botorch_feasible.numerics.tensors import Stream, as_count, no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
+from botorch_feasible.posterior.integration import PARTICLES
+from botorch_feasible.posterior.moving import moved
 from botorch_feasible.posterior.simulated import SimulatedPosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
@@ -39,6 +42,9 @@ from botorch_feasible.study.screening import without_codes
 from botorch_feasible.study.state import NEVER, State
 from botorch_feasible.study.stopping import Check, Standing
 
+# The designs that an answer judges at a time, and the results whose work equals that of the nodes.
+_ANSWER_DESIGNS, _NODES = 4096, 64
+
 
 @dataclass(eq=False)
 class _Cache:
@@ -48,6 +54,7 @@ class _Cache:
     calls: Observations
     codes: dict[str, list[float]]
     fitted: Fitted | None = None
+    model: Model | None = None
 
 
 class Learner:
@@ -161,13 +168,14 @@ class Learner:
         return rows, notes
 
     def _step(self, state: State, fit: Callable[[], tuple[Model, SetPosterior]]) -> Step:
-        calls, pending = self._screened(state).calls, state.pending.to(self.device)
-        stream = Stream(self.device, self.seed, len(calls), len(pending))
+        calls = self._screened(state).calls
+        pending = state.pending.to(calls.X.device)
+        stream = Stream(pending.device, self.seed, len(calls), len(pending))
         memory = copy.deepcopy(state.memory)
         return Step(self.problem, calls, pending, self.n_initial, self.seed, stream, memory, fit)
 
     def _predictions(self, kriging: Kriging, rows: Tensor) -> list[Record]:
-        inputs = self.problem.encode(rows).to(self.device)[:, None, : kriging.width]
+        inputs = self.problem.encode(rows).to(kriging.device)[:, None, : kriging.width]
         law, noise = ProcessPosterior(kriging, inputs), kriging.noise.tolist()
         moments = zip(law.mean[:, 0].tolist(), law.variance[:, 0].tolist(), strict=True)
         if not (law.mean + law.variance).isfinite().all():
@@ -186,7 +194,12 @@ class Learner:
         return list(self._fitted(state).suspects) if has_results else []
 
     def model(self, state: State) -> Model:
-        return self._fitted(state).model
+        """On the study's device, wherever it was fitted."""
+        cache, model = self._screened(state), self._fitted(state).model
+        if cache.calls.X.device == self.device:
+            return model
+        cache.model = cache.model or moved(model, self.device)
+        return cache.model
 
     @no_autograd
     def estimate(
@@ -208,7 +221,17 @@ class Learner:
         own = whole if output is None else whole.about(whole.coarse.only(output))
         if self.objective is not None and not isinstance(own, Optimum):
             own = whole.about(OptimumPosterior(own.coarse, self.objective))
-        return Estimate.of(own, cache.calls, self.n_initial, reason, remarks, provenance)
+        calls = cache.calls
+        if (device := self._placed(len(calls), _ANSWER_DESIGNS)) != calls.X.device:
+            own, calls = moved((own, calls), device)
+        return Estimate.of(own, calls, self.n_initial, reason, remarks, provenance)
+
+    def _placed(self, calls: int, designs: int) -> torch.device:
+        """Where to judge so many designs at a time. A user's own fit gets the device as given."""
+        if not isinstance(self.surrogate, Surrogate):
+            return self.device
+        nodes = 0 if self.problem.uncertainty is None else _NODES
+        return placed(self.device, designs * (calls + nodes))
 
     def detached(self) -> "Learner | None":
         """One that fits alike, and holds none of the user's code for that; None if it takes any."""
@@ -261,7 +284,8 @@ class Learner:
     @no_autograd
     def _screened(self, state: State) -> _Cache:
         if (cache := self._cached) is None or cache.told is not state.observations:
-            calls, plateaus = state.observations.to(self.device), self._fitting.plateaus
+            device = self._placed(len(state.observations), PARTICLES)
+            calls, plateaus = state.observations.to(device), self._fitting.plateaus
             screened = without_codes(calls, self.problem, self._codes, plateaus)
             self._cached = cache = _Cache(state.observations, *screened)
         return cache

@@ -9,14 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import (
-    CPU,
-    Stream,
-    as_count,
-    as_float64,
-    as_points,
-    in_chunks,
-)
+from botorch_feasible.numerics.devices import CPU, in_chunks
+from botorch_feasible.numerics.tensors import Stream, as_count, as_float64, as_points
 from botorch_feasible.problems import Problem, QuantileSet
 from botorch_feasible.problems.scenarios import Listed
 from botorch_feasible.test_functions.truth import LargeSet, SmallSet

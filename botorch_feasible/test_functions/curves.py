@@ -10,7 +10,8 @@ from numpy.polynomial import chebyshev
 from scipy.signal import lfilter
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, as_float64
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import as_float64
 from botorch_feasible.problems import Curves, MeanSet, Problem, QuantileSet, below
 from botorch_feasible.test_functions.case import Case
 

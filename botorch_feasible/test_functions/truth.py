@@ -7,7 +7,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.tensors import CPU, Stream, in_chunks
+from botorch_feasible.numerics.devices import CPU, in_chunks
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Box
 from botorch_feasible.problems.nodes import thin
 from botorch_feasible.sampling import locate

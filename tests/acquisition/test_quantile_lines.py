@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from botorch_feasible import above, below, between
 from botorch_feasible.acquisition.quantile_lines import average_steps, box_verdicts, log_step_mean
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 REGIONS = [below(0.5), above(-0.5), between(-1, 1), between([-2, -torch.inf], [2, 1])]
 

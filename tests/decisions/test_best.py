@@ -27,7 +27,8 @@ from botorch_feasible import (
     between,
 )
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR, qLogBestDesignSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, MultilevelMEEM, Pointwise
 from botorch_feasible.test_functions import OPTIMA
 

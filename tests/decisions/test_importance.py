@@ -22,7 +22,8 @@ from botorch_feasible import (
     Tolerances,
     below,
 )
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 QUICK = Surrogate(kernels=("quadratic",), warp=False)
 SLOPES = np.array([2.0, -1.0, 0.5, 0.0])

@@ -25,7 +25,8 @@ from botorch_feasible import (
     passes,
 )
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, Pointwise, SpaceFilling
 from botorch_feasible.test_functions import FAILURES
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import FailureSet, Scenarios, below
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.sampling.likeliest import Ascent
 from botorch_feasible.sampling.shifted import ShiftedMixture
 from botorch_feasible.test_functions import FAILURES

@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.stats import norm
 
 from botorch_feasible import Estimate, QuantileSet, Study, Surrogate, Tolerances, below, between
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.test_functions import RareLoad
 

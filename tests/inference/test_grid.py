@@ -9,7 +9,8 @@ from scipy import stats
 from botorch_feasible import QuantileSet, Scenarios, Surrogate, Tolerances, below
 from botorch_feasible.inference.stock import read_model
 from botorch_feasible.numerics.cross import cross_pivots
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 
 BOX = {"a": (0.2, 1), "b": (0, 1), "c": (0, 1)}

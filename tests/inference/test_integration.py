@@ -5,7 +5,8 @@ import torch
 from scipy import stats
 
 from botorch_feasible import FeasibleSet, QuantileSet, Surrogate, below
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import integration_points
 

@@ -5,7 +5,8 @@ import torch
 from scipy import stats
 
 from botorch_feasible import Estimate, MeanSet, QuantileSet, Surrogate, below
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 
 

@@ -8,7 +8,8 @@ from torch.testing import assert_close
 
 from botorch_feasible import Surrogate
 from botorch_feasible.models.calibration import calibration
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Observations
 
 X, TEST = Stream(CPU, 0).sobol(20, 2), Stream(CPU, 1).sobol(1024, 2)

@@ -5,7 +5,8 @@ import torch
 
 from botorch_feasible import FeasibleSet, below
 from botorch_feasible.models.crashes import fit_crashes
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 X, TEST = Stream(CPU, 0).sobol(64, 2), Stream(CPU, 1).sobol(1024, 2)
 PROBLEM = FeasibleSet({"a": (0, 1), "b": (0, 1)}, below(0))

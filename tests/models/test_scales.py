@@ -26,7 +26,8 @@ from botorch_feasible.inference.stock import UnsupportedModelError
 from botorch_feasible.models.likelihood import Hypothesis, Likelihood
 from botorch_feasible.models.reading import find_codes, read
 from botorch_feasible.models.targets import BENDS, Output
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import Observations
 
 X = Stream(CPU, 0).sobol(24, 2)

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 from torch.testing import assert_close
 
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.optimize import maximise
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.tensors import Stream
 
 BOUNDS = torch.tensor([-1.0, 1.0], dtype=torch.float64).view(2, 1, 1)
 

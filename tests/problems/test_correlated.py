@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import Correlated, MeanSet, QuantileSet, Study, below
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 
 BOUNDS = {"x": (0, 1)}
 THREE = dict.fromkeys("abc", stats.norm())

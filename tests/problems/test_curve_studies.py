@@ -6,7 +6,8 @@ import torch
 
 from botorch_feasible import Curves, MeanSet, QuantileSet, Study, below
 from botorch_feasible.acquisition import qLogBernoulliSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 
 VALUES = np.random.default_rng(0).standard_normal((20, 2, 15)).cumsum(-1) / 15

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.problems import MeanSet, QuantileSet, Scenarios, Tolerances, below
 from botorch_feasible.problems.nodes import thin
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import Correlated, Curves, QuantileSet, Scenarios, Study, Tolerances, below
-from botorch_feasible.numerics.tensors import CPU
+from botorch_feasible.numerics.devices import CPU
 
 UNIT = stats.uniform()
 # Each source, and the range of each of its values.

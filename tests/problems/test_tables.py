@@ -31,7 +31,8 @@ from botorch_feasible import (
     passes,
 )
 from botorch_feasible.acquisition import qLogBernoulliSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import SpaceFilling
 
 BOX = {"w": (0, 1), "h": (0, 10)}

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems.nodes import thin
 from botorch_feasible.sampling import farthest, locate, maximin_latin_hypercube
 from botorch_feasible.sampling.mixture import StudentMixture

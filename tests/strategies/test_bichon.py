@@ -5,7 +5,8 @@ import torch
 
 from botorch_feasible import FeasibleSet, below
 from botorch_feasible.acquisition import LogExpectedFeasibility
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import AlternatingBichon, ParetoBichon
 from tests.strategies.toys import BOX, PROBLEMS, simulate, started
 

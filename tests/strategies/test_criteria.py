@@ -6,7 +6,8 @@ import torch
 
 from botorch_feasible import Study
 from botorch_feasible import acquisition as A
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, Pointwise
 from tests.strategies.toys import PROBLEMS, started
 

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from botorch_feasible import QuantileSet, Study, Surrogate, above, below, between
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import Observations
 from botorch_feasible.strategies import MultilevelMEEM

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import Curves, FeasibleSet, MeanSet, QuantileSet, Scenarios, Study, below
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import Quantization
 from botorch_feasible.strategies.quantization import Quantizer
 from botorch_feasible.test_functions import Catalyst, error

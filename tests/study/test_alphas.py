@@ -8,7 +8,8 @@ from scipy import stats
 
 from botorch_feasible import QuantileSet, Scenarios, Study, Surrogate, above, below, between
 from botorch_feasible.acquisition import qLogMEEM, qLogQuantileSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, MultilevelMEEM
 
 BOX, LAW = {"a": (0, 1), "b": (0, 1)}, {"s": stats.norm(0, 0.1)}

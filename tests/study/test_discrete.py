@@ -32,7 +32,8 @@ from botorch_feasible import (
     passes,
 )
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR, qLogMEEM
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import (
     AlternatingBichon,
     LookAhead,

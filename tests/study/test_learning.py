@@ -8,7 +8,8 @@ import torch
 
 from botorch_feasible import FeasibleSet, Study, below
 from botorch_feasible import test_functions as cases
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 BOX = {"a": (0, 1), "b": (0, 1)}
 

@@ -13,7 +13,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from botorch_feasible import Estimate, Study
 from botorch_feasible.inference.stock import UnsupportedModelError
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from tests.inference.stock_models import Custom
 from tests.strategies.toys import PROBLEMS, advance, simulate
 

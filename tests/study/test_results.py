@@ -9,7 +9,8 @@ from scipy import stats
 
 from botorch_feasible import FeasibleSet, MeanSet, QuantileSet, Study, above, below, between, passes
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBichonSUR
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import LookAhead, Pointwise
 from tests.estimate.known import cube, sobol
 

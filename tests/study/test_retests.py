@@ -9,7 +9,8 @@ from scipy import stats
 
 from botorch_feasible import FeasibleSet, QuantileSet, Study, below
 from botorch_feasible import test_functions as cases
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 BOWL = cases.Bowl()
 X = Stream(CPU, 0).sobol(32, 2)

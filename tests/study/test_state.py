@@ -17,7 +17,8 @@ from torch.testing import assert_close
 from botorch_feasible import Estimate, FeasibleSet, MeanSet, Scenarios, Study, Surrogate, below
 from botorch_feasible import test_functions as cases
 from botorch_feasible.acquisition import qLogBernoulliSUR, qLogMEEM
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.strategies import MultilevelMEEM, Quantization, SpaceFilling, Strategy
 from tests.strategies.toys import BOX, PROBLEMS, SCENARIOS, advance, simulate
 

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.problems import FeasibleSet, Observations, below
 from botorch_feasible.study.stopping import Check, Standing

@@ -9,7 +9,8 @@ import torch
 from scipy import integrate, linalg, stats
 
 from botorch_feasible import test_functions as cases
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 
 ALL = [
     kind()

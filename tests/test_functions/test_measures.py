@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from botorch_feasible import test_functions as cases
-from botorch_feasible.numerics.tensors import CPU, Stream
+from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.problems import FeasibleSet, below
 
 RADIUS = 0.04
