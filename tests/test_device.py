@@ -1,6 +1,5 @@
 """Whole jobs on a second device: an emulated one everywhere, and CUDA where there is one."""
 
-from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -28,7 +27,7 @@ from botorch_feasible import (
     strategies,
 )
 from botorch_feasible.numerics import devices
-from botorch_feasible.numerics.devices import CPU, as_device
+from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import on_cube
@@ -85,16 +84,10 @@ def even_small_work_on_the_device(monkeypatch):
     monkeypatch.setattr(devices, "_LEAST_WORK", 0)
 
 
-@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request):
-    with Emulation() if request.param == "emulated" else nullcontext():
-        yield as_device(DEVICE if request.param == "emulated" else "cuda")
-
-
-def run(job, device, calls=22, **options):
-    """A study with one chosen batch after its initial design."""
+def run(job, device, calls=22, chosen=2, **options):
+    """A study with some chosen calls after its initial design."""
     problem, simulator = JOBS[job]
-    study = Study(problem, seed=0, n_initial=calls - 2, device=device, **options)
+    study = Study(problem, seed=0, n_initial=calls - chosen, device=device, **options)
     study.run(simulator, calls, batch_size=2, progress=False)
     return study
 
@@ -300,10 +293,16 @@ def test_a_criterion_on_a_stock_model_never_waits(name):
 @pytest.mark.cuda
 @pytest.mark.parametrize("job", JOBS)
 def test_a_cuda_study_finds_the_same_set(job):
-    # The devices draw different random numbers, so only the outcomes can agree.
+    # The devices round differently, so their calls part ways in the end.
     points = designs(job, 2048)
     cpu, cuda = (run(job, device, 50).estimate().contains(points) for device in ("cpu", "cuda"))
     assert (cpu != cuda).sum() <= 0.15 * cpu.sum()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("job", ["feasible", "outputs", "failures", "quantile", "rare", "mean"])
+def test_a_seed_repeats_a_study_on_cuda(job):
+    assert torch.equal(*(run(job, "cuda", 40, chosen=24).X for _ in range(2)))
 
 
 @pytest.mark.cuda

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -10,7 +11,8 @@ from benchmarks.speed.clock import Rows, cost, duration, once
 from benchmarks.speed.emulation import DEVICE, Emulation
 from benchmarks.speed.work import PLANS, spread, studied
 from botorch_feasible import Estimate, QuantileSet, Study, Surrogate
-from botorch_feasible.acquisition import qLogBernoulliSUR, qLogMEEM
+from botorch_feasible.acquisition import qLogBernoulliSUR
+from botorch_feasible.numerics import devices
 from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
 from botorch_feasible.posterior.integration import integration_points, on_cube
@@ -92,9 +94,11 @@ def launches(device: torch.device) -> Rows:
     Calls that give a tensor / waits for the host, counted on a device that is emulated on the
     CPU. Backward passes are not counted. A GPU takes a few microseconds to launch each call.
     """
-    yield ["Problem", "Move of the walk", "`qLogBernoulliSUR`", "`qLogMEEM`", "`ask`"]
-    for name in ("Branin", "OTL", "Tolerance ball", "Catalyst"):
-        yield [name, *_counts(studied(name, device)[0])]
+    yield ["Problem", "Move of the walk", "`qLogBernoulliSUR`", "`ask`"]
+    for name in ("Branin", "OTL", "Tower", "Tolerance ball", "Catalyst"):
+        study = studied(name, device)[0]
+        with patch.object(devices, "_LEAST_WORK", 0):
+            yield [name, *_counts(study)]
 
 
 def _counts(original: Study) -> list[str]:
@@ -106,8 +110,8 @@ def _counts(original: Study) -> list[str]:
         posterior, stream = SetPosterior.of(study.model, problem), Stream(DEVICE, 0)
         walk = Walk(on_cube(posterior, lambda x: posterior.quick_interval(x)[:, 0]), stream)
         unit, X = stream.uniform(256, problem.dim), spread(problem.input_space, DEVICE, 1, 1)
-        criteria = [kind(study.model, problem) for kind in (qLogBernoulliSUR, qLogMEEM)]
-        works = [lambda: walk.move(unit, unit[:, 0], 0.0, 1), *(lambda c=c: c(X) for c in criteria)]
+        criterion = qLogBernoulliSUR(study.model, problem)
+        works = [lambda: walk.move(unit, unit[:, 0], 0.0, 1), lambda: criterion(X)]
         for work in works:
             work()
         study.tell(original.X[-1:], original.Y[-1:])

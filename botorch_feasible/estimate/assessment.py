@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from statistics import median_low
 from typing import ClassVar, NamedTuple
@@ -19,6 +20,7 @@ from botorch_feasible.posterior.integration import (
     allowed_start,
     integration_points,
     on_cube,
+    thinned,
 )
 from botorch_feasible.problems import Observations
 from botorch_feasible.sampling import WeightedSample
@@ -30,6 +32,8 @@ LEVEL = 0.95
 _NODE_SHARE, _NEGLIGIBLE = 0.1, 1e-4
 # Designs in doubt over which the expected error is summed, and the precision of their weights.
 _DOUBTFUL, _PRECISION = 256, 0.07
+# A volume may take far more points than these, which are enough for all that follows.
+_MOST_POINTS = 8192
 # Weighted designs on which the volume of a thin layer is measured.
 LAYER = 64
 # The share of a crash's standard deviation that a promise counts. A normal law doubts even the
@@ -220,7 +224,11 @@ class Assessment(Estimator):
         if fine is not coarse and (verdict(particles) <= 0).double().mean() < 0.2:
             # The set has moved with the nodes, or exists only on the finer ones.
             particles = find(on_cube(fine, fine.value), start, stream)
-        return measure(on_cube(fine, fine.value), particles, stream, verdict)
+        found = measure(on_cube(fine, fine.value), particles, stream, verdict)
+        if len(found.points) <= _MOST_POINTS:
+            return found
+        points, weights = thinned(found.points, found.weights, _MOST_POINTS, stream)
+        return replace(found, points=points, weights=weights * found.volume / weights.sum())
 
     @cached_property
     def points(self) -> IntegrationPoints:

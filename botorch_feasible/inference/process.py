@@ -88,6 +88,8 @@ class Process:
         scale: by which a new observation may be an interval, and so tell less.
     """
 
+    _left_out: tuple[Tensor, Tensor] | None = None
+
     def __init__(
         self,
         prior: Prior,
@@ -132,11 +134,16 @@ class Process:
         other.prior, other.factor = prior, self.factor * factor.sqrt()
         for name in ("noise", "future_noise", "floor"):
             setattr(other, name, getattr(self, name) * factor)
+        if self._left_out is not None:
+            other._left_out = self._left_out[0], self._left_out[1] * factor
         return other
 
     def left_out(self) -> tuple[Tensor, Tensor]:
         """`n x 1` errors of each observation's prediction from the others, and their variances."""
-        return leave_one_out(self.factor, (self.targets - self.prior.mean(self.features))[:, None])
+        if self._left_out is None:
+            residuals = self.targets - self.prior.mean(self.features)
+            self._left_out = leave_one_out(self.factor, residuals[:, None])
+        return self._left_out
 
     def mean(self, features: Tensor) -> Tensor:
         """The posterior mean at `... x F` features."""

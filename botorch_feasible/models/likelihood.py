@@ -182,7 +182,7 @@ class Likelihood:
             factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, nugget))
             columns = torch.cat([self._all.trend[index], values], dim=2)
             trend, residuals = _solved(factor, columns).tensor_split([-self.outputs], dim=2)
-            basis, upper = torch.linalg.qr(trend)
+            basis, upper = _orthonormal(trend)
             projection = basis.mT @ residuals
             residuals = residuals - basis @ projection
             covariance = variance[..., None] if self._given else self._profiled(residuals)
@@ -293,6 +293,14 @@ class Likelihood:
 
 def _solved(triangle: Tensor, columns: Tensor, upper: bool = False) -> Tensor:
     return torch.linalg.solve_triangular(triangle, columns, upper=upper)
+
+
+def _orthonormal(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Q and R. A GPU would take the matrices of a batch one by one, and one column is its norm."""
+    if columns.shape[2] > 1:
+        return torch.linalg.qr(columns)
+    length = columns.norm(dim=1, keepdim=True)
+    return columns / length, length
 
 
 def _log_det(triangle: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.linalg import add_diagonal
+from botorch_feasible.numerics.linalg import add_diagonal, cholesky
 from botorch_feasible.numerics.normal import FAR, log_density, log_normal_mass
 
 # The variance by which an interval's ends are blurred, standardised: less converges slowly.
@@ -88,8 +88,8 @@ def _cavities(
     matrix: Tensor, variance: Tensor, values: Tensor, noise: Tensor, free: bool
 ) -> tuple[Tensor, Tensor]:
     """Left-out laws of the latent values, about a constant mean that is `free`, or 0."""
-    factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, noise / variance))
-    inverse = torch.cholesky_inverse(factor.where(failed[:, None, None] == 0, torch.nan))
+    factor, failed = cholesky(add_diagonal(matrix, noise / variance))
+    inverse = torch.cholesky_inverse(factor.masked_fill(failed[:, None, None], torch.nan))
     ones = inverse.sum(-1)
     shares = ones * (free / ones.sum(-1, keepdim=True))
     precision = inverse.diagonal(dim1=1, dim2=2) - ones * shares

@@ -27,6 +27,9 @@ from botorch_feasible import (
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR
 from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.posterior.charts import ShiftedChart
+from botorch_feasible.sampling.walk import Walk
 from botorch_feasible.strategies import LookAhead, Pointwise, SpaceFilling
 from botorch_feasible.test_functions import FAILURES
 
@@ -297,3 +300,27 @@ def test_a_criterion_prefers_the_likely_part_of_the_boundary():
     )
     likely, remote = qLogBernoulliSUR(model, problem)(X.new_tensor([[[4.1, 0]], [[4.1, 7]]]))
     assert likely > remote
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_a_remote_boundary_in_many_inputs_is_found_in_a_few_stages(sides, monkeypatch):
+    names, stages, renew = [f"s{j}" for j in range(24)], [], Walk.renew
+    problem = FailureSet(dict.fromkeys(names, norm()), below(6) if sides == 1 else between(-6, 6))
+    X = problem.spread(Stream(CPU, 0).sobol(96, 24))
+    model = Surrogate(kernels=("quadratic",), warp=False).fit(
+        X, X.sum(-1) / 24**0.5, problem=problem
+    )
+    monkeypatch.setattr(Walk, "renew", lambda *given: stages.append(1) or renew(*given))
+    points = SetPosterior.of(model, problem).points
+    assert 0.4 < points.volume / (sides * norm.sf(6)) < 2.5
+    assert len(points.designs.sum(-1).sign().unique()) == sides
+    assert len(stages) <= 8
+
+
+def test_a_shifted_chart_weighs_its_points_by_the_law():
+    centres = torch.tensor([[0, 0], [4, 0], [0, -3.0]], dtype=torch.float64)
+    chart = ShiftedChart(FailureSet(PLANE, below(0)).source, centres)
+    unit = Stream(CPU, 0).sobol(2**15, chart.dim)
+    values, weights = chart.from_unit(unit), chart.density(unit) / len(unit)
+    assert float(weights.sum()) == pytest.approx(1, rel=0.02)
+    assert float(weights[values[:, 0] > 5].sum()) == pytest.approx(norm.sf(5), rel=0.05)
