@@ -1,4 +1,4 @@
-# Needs Python 3.11 or later. To choose one: make PYTHON=python3.12 demo
+# Needs Python 3.14 or later. To choose one: make PYTHON=python3.15 demo
 PYTHON ?= python3
 DEVICE ?= cpu
 BIN := .venv/bin
@@ -36,7 +36,7 @@ tutorials: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: set PYTHON.")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 14) else "Python 3.14 or later is needed: set PYTHON.")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -c constraints.txt -e '.[dev]'
 	touch $@
