@@ -74,7 +74,7 @@ class Criterion(AcquisitionFunction):
         """Elements in the largest intermediate tensor that one batch of `q` points needs."""
         return q * self.width
 
-    def stand_in(self) -> "Criterion | None":
+    def stand_in(self) -> Criterion | None:
         """A rough, much cheaper criterion by which to shortlist candidates, if this one is slow."""
         return None
 

@@ -61,7 +61,7 @@ class qLogBernoulliSUR(LookAheadCriterion):
     def cost(self, q: int) -> int:
         return max(super().cost(q), 0 if self._forecast is None else self._forecast.cost)
 
-    def stand_in(self) -> "qLogBernoulliSUR | None":
+    def stand_in(self) -> qLogBernoulliSUR | None:
         """For correlated outputs without a common r^2, the closed form for independent ones."""
         if self._forecast is None:
             return None

@@ -65,7 +65,7 @@ class Estimator(ABC):
         effort: the share of the usual searching that its `value` can afford.
     """
 
-    assessment: "Assessment"
+    assessment: Assessment
     title = "Estimate"
     level: float | None = None
     effort = 1.0
@@ -107,14 +107,14 @@ class Estimator(ABC):
 class Assessment(Estimator):
     """The plug-in set of a posterior whose `coarse` nodes serve to find it."""
 
-    _kinds: ClassVar[dict[type[SetPosterior], type["Assessment"]]] = {}
+    _kinds: ClassVar[dict[type[SetPosterior], type[Assessment]]] = {}
 
     def __init_subclass__(cls, of: type[SetPosterior] | None = None) -> None:
         if of is not None:
             Assessment._kinds[of] = cls
 
     @staticmethod
-    def of(coarse: SetPosterior, evidence: Evidence | None = None) -> "Assessment":
+    def of(coarse: SetPosterior, evidence: Evidence | None = None) -> Assessment:
         """Of the subclass for this kind of posterior, if it has one."""
         kinds = (kind for of, kind in Assessment._kinds.items() if isinstance(coarse, of))
         return next(kinds, Assessment)(coarse, evidence)
@@ -126,7 +126,7 @@ class Assessment(Estimator):
         self.coarse, self.stream, self.assessment = coarse, coarse.stream, self
         self.evidence = evidence
 
-    def about(self, posterior: SetPosterior) -> "Assessment":
+    def about(self, posterior: SetPosterior) -> Assessment:
         """Of another posterior of the same model, to which the earlier errors do not belong."""
         return Assessment.of(posterior, self.evidence and self.evidence._replace(errors=()))
 

@@ -10,7 +10,6 @@ of the model as its record widens it.
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
 
 import torch
 from scipy.special import ndtri
@@ -22,8 +21,6 @@ from botorch_feasible.problems.observations import firsts
 from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import weigh
 from botorch_feasible.sampling.subset import subset_simulation
-
-Shape = TypeVar("Shape")
 
 # A promise about a set fails at any of about so many independent places: along an input,
 # and in all.
@@ -122,7 +119,7 @@ class SimultaneousBand:
             torch.cat([width - deeper(added), depths[rest]]),
         )
 
-    def calibrate(
+    def calibrate[Shape](
         self, build: Callable[[float], tuple[Shape, Tensor] | None]
     ) -> tuple[Shape, float] | None:
         """The largest of a family of shapes that is wholly in the set at `level`.

@@ -58,14 +58,14 @@ class Estimate(Immutable):
     _provenance: Provenance | None = None
     _rule: Estimator | None = None  # by default, the plug-in one
 
-    _kinds: ClassVar[dict[type[Problem], type["Estimate"]]] = {}
+    _kinds: ClassVar[dict[type[Problem], type[Estimate]]] = {}
 
     def __init_subclass__(cls, of: type[Problem] | None = None) -> None:
         super().__init_subclass__()
         if of is not None:
             Estimate._kinds[of] = cls
 
-    def __new__(cls, model: Any = None, problem: Any = None, **options: Any) -> "Estimate":
+    def __new__(cls, model: Any = None, problem: Any = None, **options: Any) -> Estimate:
         kinds = (kind for of, kind in cls._kinds.items() if isinstance(problem, of))
         return super().__new__(next(kinds, cls))
 
@@ -95,7 +95,7 @@ class Estimate(Immutable):
         stop_reason: str | None,
         remarks: Sequence[tuple[str, str]],
         provenance: Provenance | None = None,
-    ) -> "Estimate":
+    ) -> Estimate:
         """The estimate of a study."""
         estimate = cls.__new__(cls, problem=(problem := assessment.coarse.problem))
         estimate._set(_given=assessment, problem=problem, _calls=calls, _n_initial=n_initial)
@@ -220,11 +220,11 @@ class Estimate(Immutable):
         unit = self._estimator.sample.draw(n, stream)
         return self._assessment.coarse.space.from_unit(unit).cpu()
 
-    def vorobev(self) -> "Estimate":
+    def vorobev(self) -> Estimate:
         """The Vorob'ev expectation: the likeliest designs, up to the set's expected volume."""
         return self._ruled_by(Vorobev(self._assessment))
 
-    def conservative(self, level: float = 0.95) -> "Estimate":
+    def conservative(self, level: float = 0.95) -> Estimate:
         """A part of the estimate that is wholly in the true set with probability `level`.
 
         It is empty if the data support no such promise.
@@ -275,14 +275,14 @@ class Estimate(Immutable):
     @no_autograd
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         inputs: Sequence[str | int] | None = None,
         through: Any = None,
         show: Literal["confidence", "yield"] = "confidence",
         box: Any = None,
         design: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """A map of the set if it has one or two inputs, else a corner plot zoomed to it.
 
         Args:
@@ -346,7 +346,7 @@ class Estimate(Immutable):
     def _estimator(self) -> Estimator:
         return self._rule or self._assessment
 
-    def _ruled_by(self, rule: Estimator | None) -> "Estimate":
+    def _ruled_by(self, rule: Estimator | None) -> Estimate:
         other = bare_copy(self)
         other._set(_rule=rule)
         return other

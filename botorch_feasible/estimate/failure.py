@@ -63,8 +63,8 @@ class FailureEstimate(Estimate, of=FailureSet):
 
     @no_autograd
     def plot(
-        self, ax: "Axes | None" = None, *, inputs: Sequence[str | int] | None = None, **others: Any
-    ) -> "Figure":
+        self, ax: Axes | None = None, *, inputs: Sequence[str | int] | None = None, **others: Any
+    ) -> Figure:
         """The ways to fail: on a map for one or two inputs, and else by their most likely points.
 
         Args:

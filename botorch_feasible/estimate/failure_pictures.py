@@ -29,8 +29,8 @@ _BEYOND = 2
 
 
 def failure_picture(
-    whole: Reliability, modes: Sequence[FailureMode], n_initial: int, inputs: Any, ax: "Axes | None"
-) -> "Figure":
+    whole: Reliability, modes: Sequence[FailureMode], n_initial: int, inputs: Any, ax: Axes | None
+) -> Figure:
     """See `FailureEstimate.plot`."""
     problem, modes = whole.coarse.problem, modes[:_WAYS]
     columns, title = columns_of(problem, inputs), _title(whole)

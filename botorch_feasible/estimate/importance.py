@@ -19,9 +19,11 @@ from botorch_feasible.sampling.walk import residual_resample
 
 Shares = dict[str, float]
 
-# Verdicts of the model in all: a share is then good to about 0.01. A design's costs far more if
-# every node needs its own kernel, so there are fewer of those.
+# Verdicts of the model in all: a share is then good to about 0.01. One costs far more if every node
+# needs its own kernel, or the model is large. With the fewest, a share is good to about 0.03.
 _VERDICTS, _COSTLY_VERDICTS = 2**16, 2**13
+# A model is large if its results, times its processes and inputs, are more than this.
+_LARGE = 2048
 # The least and the most points, each of which takes a verdict for every input.
 _POINTS = 256, 2**14
 # Draws among which a design's failures are found.
@@ -35,7 +37,9 @@ def in_set(assessment: Assessment) -> Shares | None:
     posterior, sample, stream = assessment.coarse, assessment.sample, assessment.stream(19)
     space, value = posterior.space, on_cube(posterior, posterior.value)
     costly = not getattr(posterior, "separable", not posterior.problem.parts)
-    count = _count(space.dim, _COSTLY_VERDICTS if costly else _VERDICTS)
+    size = posterior.kriging.count * len(posterior.kriging.processes) * space.dim
+    verdicts = 0 if costly else _VERDICTS * _LARGE // max(size, _LARGE)
+    count = _count(space.dim, max(verdicts, _COSTLY_VERDICTS))
     # An event and its complement have the same effects, and the rarer one tells more of them.
     inside = sample.volume <= 0.5
     unit = sample.resample(count, stream) if inside and sample.volume else None

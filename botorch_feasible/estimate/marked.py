@@ -33,7 +33,7 @@ class Marked:
         n_initial: int,
         box: Any,
         design: Any,
-    ) -> "Marked":
+    ) -> Marked:
         """With a user's `box` and `design`, checked."""
         problem, space = assessment.coarse.problem, assessment.coarse.space
         if box is not None:
@@ -50,7 +50,7 @@ class Marked:
         design = None if design is None else one_design(assessment, design, "design")
         return cls(problem, space, calls and calls.to(space.bounds.device), n_initial, box, design)
 
-    def with_design(self, design: Tensor, name: str) -> "Marked":
+    def with_design(self, design: Tensor, name: str) -> Marked:
         """With this design, unless the user gave one."""
         return replace(self, design=design, name=name) if self.design is None else self
 

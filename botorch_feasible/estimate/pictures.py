@@ -48,7 +48,7 @@ class Picture:
         self._marked = Marked.of(self._assessment, calls, n_initial, box, design)
         self._yield = Yield(self._assessment.posterior) if show == "yield" else None
 
-    def draw(self, ax: "Axes | None", inputs: Any, through: Any) -> "Figure":
+    def draw(self, ax: Axes | None, inputs: Any, through: Any) -> Figure:
         space, columns = self._space, columns_of(self._problem, inputs)
         if through is None and set(columns) >= set(space.varying):
             labelled = [j for j in columns if j in space.choices]
@@ -111,12 +111,12 @@ class Picture:
         through: Tensor,
         marks: plots.Marks,
         title: str,
-        ax: "Axes | None",
-    ) -> "Figure":
+        ax: Axes | None,
+    ) -> Figure:
         values = field(self._estimator, Plane(self._space, through, columns, axes), self._yield)
         return plots.set_map(axes, values, marks, title, ax)
 
-    def _by_label(self, columns: list[int], labelled: int) -> "Figure":
+    def _by_label(self, columns: list[int], labelled: int) -> Figure:
         """A map of the other columns for each label."""
         space, others = self._space, [j for j in columns if j != labelled]
         axes, labels = self._whole_axes(others), space.choices[labelled].labels
@@ -131,7 +131,7 @@ class Picture:
             figure = self._map(axes, others, through, marks, name, ax)
         return figure
 
-    def _slice(self, columns: list[int], through: Tensor, name: str, ax: "Axes | None") -> "Figure":
+    def _slice(self, columns: list[int], through: Tensor, name: str, ax: Axes | None) -> Figure:
         space, marked, title = self._space, self._marked.with_design(through, name), self._title()
         window = windows.slice_window(self._estimator, space.to_unit(through), columns, marked.unit)
         axes = windows.axes_of(space, window, columns)
@@ -146,7 +146,7 @@ class Picture:
             title += "\n" + textwrap.fill("; ".join(words), _WIDTH)
         return self._map(axes, columns, through, marked.seen(axes, columns, through), title, ax)
 
-    def _corner(self, columns: list[int], ax: "Axes | None") -> "Figure":
+    def _corner(self, columns: list[int], ax: Axes | None) -> Figure:
         space, estimator, stream = self._space, self._estimator, self._assessment.stream
         designs = space.from_unit(estimator.sample.draw(_DESIGNS, stream(14)))
         kept = torch.cat([self._marked.unit, space.to_unit(designs)])

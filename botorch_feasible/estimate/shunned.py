@@ -28,11 +28,11 @@ class Shunned:
     sides: Tensor
 
     @classmethod
-    def nothing(cls, space: Box) -> "Shunned":
+    def nothing(cls, space: Box) -> Shunned:
         return cls(space, space.bounds[:0], space.bounds[:0, :1])
 
     @classmethod
-    def among(cls, calls: Observations, suspects: list[int], posterior: SetPosterior) -> "Shunned":
+    def among(cls, calls: Observations, suspects: list[int], posterior: SetPosterior) -> Shunned:
         """Around the calls that speak against their design. Everywhere, if no result has varied."""
         problem, space, region = posterior.problem, posterior.space, posterior.problem.feasible
         designs, suspect = calls.X[:, : problem.dim], calls.has_number(suspects)

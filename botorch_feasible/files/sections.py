@@ -24,7 +24,7 @@ class Section:
         self.entries, self.where = entries, where
 
     @classmethod
-    def read(cls, path: Path) -> "Section":
+    def read(cls, path: Path) -> Section:
         text = read_text(path)
         try:
             return cls(tomllib.loads("\n".join(lines := re.split(r"\r\n?|\n", text))))
@@ -42,7 +42,7 @@ class Section:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def allow(self, keys: Collection[str], what: str = "key") -> "Section":
+    def allow(self, keys: Collection[str], what: str = "key") -> Section:
         """Itself, if it has no other keys."""
         for key in self:
             self.check(key, keys, what)
@@ -67,7 +67,7 @@ class Section:
         given = self.entries.get(key, [])
         return [self._checked(key, v, kinds) for v in (given if type(given) is list else [given])]
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> Section:
         return Section(self.get(key, dict, {}), f"{self.where} {key}" if self.where else f"[{key}]")
 
     def error(self, text: str) -> ValueError:

@@ -122,7 +122,7 @@ def read_sheet(
     return table
 
 
-def as_csv(frame: "DataFrame") -> str:
+def as_csv(frame: DataFrame) -> str:
     """With every digit of each number, and with no text that a spreadsheet would run."""
     text = io.StringIO()
     rows = [frame.columns, *frame.itertuples(index=False)]

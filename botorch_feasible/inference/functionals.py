@@ -196,7 +196,7 @@ class NodeSums:
             table = prior.correlation(own, own, self.start)
         return ((table @ self.coefficients[..., None])[..., 0] * self.coefficients).sum(-1)
 
-    def __getitem__(self, rows: Tensor) -> "NodeSums":
+    def __getitem__(self, rows: Tensor) -> NodeSums:
         other = copy.copy(self)
         if len(self.index) > 1:
             for name in ("index", "coefficients", "observed", "within"):

@@ -41,7 +41,7 @@ class Kriging:
         """Whether the outputs are anything but the processes themselves."""
         return self.mixing is not None or len(self.processes) != self.n_outputs
 
-    def select(self, outputs: Sequence[int]) -> "Kriging":
+    def select(self, outputs: Sequence[int]) -> Kriging:
         """Some of the outputs, without the processes that do not enter them."""
         if list(outputs) == list(range(self.n_outputs)):
             return self
@@ -53,7 +53,7 @@ class Kriging:
         scales = [self.scales[i] for i in outputs]
         return replace(self, processes=processes, mixing=None if plain else mixing, scales=scales)
 
-    def scaled(self, factors: Tensor, known_noise: bool) -> "Kriging":
+    def scaled(self, factors: Tensor, known_noise: bool) -> Kriging:
         """With each output's variances multiplied; by the first factor, if they are coupled."""
         factors = factors[0].expand(len(self.processes)) if self.coupled else factors
         processes = [
@@ -62,7 +62,7 @@ class Kriging:
         ]
         return replace(self, processes=processes)
 
-    def widened(self, factors: Tensor) -> "Kriging":
+    def widened(self, factors: Tensor) -> Kriging:
         """With each process's standard deviations multiplied, and the means as they are."""
         pairs = zip(self.processes, factors, strict=True)
         return replace(self, processes=[p.scaled(f.square(), False) for p, f in pairs])

@@ -101,7 +101,7 @@ class ProcessModel(Model):
 
     def condition_on_observations(
         self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
-    ) -> "ProcessModel":
+    ) -> ProcessModel:
         """The model given `batch x q x p` more results, with the same parameters.
 
         Args:
@@ -118,7 +118,7 @@ class ProcessModel(Model):
             noise = as_float64(noise, "noise", X.device) * stretch
         return self._given(X, Y, latent, noise)
 
-    def _given(self, X: Tensor, Y: Tensor, latent: Tensor, noise: Tensor | None) -> "ProcessModel":
+    def _given(self, X: Tensor, Y: Tensor, latent: Tensor, noise: Tensor | None) -> ProcessModel:
         matrix = torch.cat(self.kriging.readouts, dim=-1)
         if len(matrix) != matrix.shape[1]:
             raise ValueError("Correlated outputs are observed together: condition, then subset.")
@@ -132,7 +132,7 @@ class ProcessModel(Model):
 
     def fantasize(
         self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any
-    ) -> "ProcessModel":
+    ) -> ProcessModel:
         """A batch of models, each given one of `sampler`'s draws of the results at X."""
         if observation_noise is not None:
             Y = sampler(self.posterior(X, observation_noise=observation_noise))
@@ -141,7 +141,7 @@ class ProcessModel(Model):
         columns = [scale.user(z) for scale, z in zip(self.scales, latent.unbind(-1), strict=True)]
         return self._given(X, torch.stack(columns, dim=-1), latent, None)
 
-    def subset_output(self, idcs: list[int]) -> "ProcessModel":
+    def subset_output(self, idcs: list[int]) -> ProcessModel:
         """The model of some outputs, which still knows what the others told about them."""
         return SubsetModel(copy.deepcopy(self), idcs)
 

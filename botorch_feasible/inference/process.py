@@ -117,13 +117,13 @@ class Process:
         """The prior mean, if the prior splits."""
         return cast(Tensor, self.prior.trend)
 
-    def extended(self, features: Tensor, targets: Tensor, noise: Tensor) -> "Process":
+    def extended(self, features: Tensor, targets: Tensor, noise: Tensor) -> Process:
         """The same prior, given these observations too."""
         old, new = (self.features, self.targets, self.noise), (features, targets, noise)
         features, targets, noise = (torch.cat(pair) for pair in zip(old, new, strict=True))
         return Process(self.prior, features, targets, noise, self.future_noise, scale=self.scale)
 
-    def scaled(self, factor: Tensor, known_noise: bool) -> "Process":
+    def scaled(self, factor: Tensor, known_noise: bool) -> Process:
         """With every variance multiplied, which leaves the means, or else all but known noise."""
         prior = replace(self.prior, scale=self.prior.scale * factor)
         if known_noise:
@@ -197,7 +197,7 @@ class Process:
         identity = torch.ones_like(covariance[..., 0]).diag_embed()
         return whitened, torch.linalg.solve_triangular(factor, identity, upper=False)
 
-    def awaiting(self, features: Tensor) -> "Process":
+    def awaiting(self, features: Tensor) -> Process:
         """With today's mean, and the variances that observing `m x F` features will leave.
 
         Its factor gains m rows, and its `targets` none.

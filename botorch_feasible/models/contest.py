@@ -71,7 +71,7 @@ class Fit:
 class Trial(NamedTuple):
     """A descent from the best of some guesses, whose line began at `started` observations."""
 
-    contest: "Contest"
+    contest: Contest
     hypothesis: Named
     guesses: list[Theta]
     started: float

@@ -1,6 +1,5 @@
 """A user's own way to fit: a function from the results to any model that the criteria read."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
+from botorch_feasible.numerics.signatures import signature_of
 from botorch_feasible.problems import Observations
 
 Fit = Callable[[Tensor, Tensor, Tensor | None], Model]
@@ -20,9 +20,9 @@ def check_fit(fit: Any) -> None:
     if not callable(fit) or isinstance(fit, type | Model):
         raise TypeError(f"{wanted} that returns a fitted model; got {fit!r}.")
     try:
-        inspect.signature(fit).bind("X", "Y", "Yvar")
+        signature_of(fit).bind("X", "Y", "Yvar")
     except TypeError:
-        raise TypeError(f"{wanted}, but it takes {inspect.signature(fit)}.") from None
+        raise TypeError(f"{wanted}, but it takes {signature_of(fit)}.") from None
 
 
 def fit_with(fit: Fit, data: Observations, seed: int) -> Model:

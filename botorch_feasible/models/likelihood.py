@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -48,7 +48,6 @@ _FIXED = Parameter(0.0, 0.0, 0.0, 0.0)
 EXTRA = 3
 
 Theta = list[float]
-K = TypeVar("K", bound=Kernel)
 
 
 @lru_cache(maxsize=256)
@@ -62,7 +61,7 @@ def _prior(parameters: tuple[Parameter, ...], device: torch.device) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Hypothesis(Generic[K]):
+class Hypothesis[K: Kernel]:
     """A kernel, for a simulator that is clean or has noise of unknown variance.
 
     Attributes:

@@ -161,7 +161,7 @@ class Surrogate:
         if self.outputs == "icm" and count > 1 and noise_unknown and complete:
             return fit_icm(data, selection)
         fits = [best for best, *_ in selection.rank({str(i): o for i, o in enumerate(outputs)})]
-        models = list(map(selection.model, outputs, fits))
+        models = list(map(selection.model, outputs, fits, strict=True))
         if count == 1:
             return models[0]
         if self.outputs in ("icm", "lmc") and complete:

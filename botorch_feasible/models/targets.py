@@ -41,7 +41,7 @@ class Targets(NamedTuple):
     bend: Tensor
 
     @classmethod
-    def exact(cls, features: Tensor, trend: Tensor, values: Tensor, known: Tensor) -> "Targets":
+    def exact(cls, features: Tensor, trend: Tensor, values: Tensor, known: Tensor) -> Targets:
         """Of standardised numbers."""
         marks, zeros = values[:, :1].expand(-1, 5), torch.zeros_like(known)
         return cls(features, trend, values, known, marks, zeros, known.new_zeros(2))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial, wraps
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,14 +14,11 @@ from torch import Tensor
 from botorch_feasible.numerics.arrays import as_array
 from botorch_feasible.numerics.devices import CPU
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 # Up to so many random numbers at a time are drawn on the host, which has the time.
 _HOST_DRAWS = 2**17
 
 
-def no_autograd(function: Callable[P, T]) -> Callable[P, T]:
+def no_autograd[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Runs without gradients, and outside inference mode, whose tensors would spoil any cache."""
 
     @wraps(function)

@@ -49,7 +49,7 @@ class Axis:
     def grid(self, size: int) -> np.ndarray:
         return (np.geomspace if self.log else np.linspace)(self.low, self.high, size)
 
-    def apply(self, ax: "Axes", side: Literal["x", "y"], labelled: bool = True) -> None:
+    def apply(self, ax: Axes, side: Literal["x", "y"], labelled: bool = True) -> None:
         ax.set(**{f"{side}scale": "log" if self.log else "linear"})
         ax.set(**{f"{side}lim": (self.low, self.high)})
         if self.labels:
@@ -88,7 +88,7 @@ def _plain(number: float) -> str:
     )
 
 
-def as_png(draw: Callable[[], "Figure"]) -> bytes:
+def as_png(draw: Callable[[], Figure]) -> bytes:
     """The figure that this makes. No window shows it, and nothing is left of it."""
     token, file = _OFFSCREEN.set(True), io.BytesIO()
     try:
@@ -98,14 +98,14 @@ def as_png(draw: Callable[[], "Figure"]) -> bytes:
     return file.getvalue()
 
 
-def _figure(size: tuple[float, float]) -> "Figure":
+def _figure(size: tuple[float, float]) -> Figure:
     from matplotlib import figure, pyplot
 
     new: Any = figure.Figure if _OFFSCREEN.get() else pyplot.figure
     return new(figsize=size, layout="constrained")
 
 
-def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axes"]:
+def canvas(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
     """The user's axes and their figure, or new ones."""
     from matplotlib.axes import Axes
 
@@ -117,7 +117,7 @@ def canvas(ax: "Axes | None", size: tuple[float, float]) -> tuple["Figure", "Axe
     return figure.figure, ax  # the root, if the axes are in a subfigure
 
 
-def panels(count: int, size: tuple[float, float], title: str) -> list["Axes"]:
+def panels(count: int, size: tuple[float, float], title: str) -> list[Axes]:
     """In a new figure, each of this size."""
     columns = min(count, _PANELS_PER_ROW)
     rows = -(-count // columns)
@@ -126,7 +126,7 @@ def panels(count: int, size: tuple[float, float], title: str) -> list["Axes"]:
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], note: str = "", **place: Any) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], note: str = "", **place: Any) -> None:
     """Under the axes, where it hides nothing, unless another `place` is given."""
     from matplotlib.transforms import offset_copy
 

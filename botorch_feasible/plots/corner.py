@@ -33,8 +33,8 @@ _MARK = 0.45
 
 
 def corner(
-    axes: Sequence[Axis], designs: np.ndarray, marks: Marks, title: str, ax: "Axes | None" = None
-) -> "Figure":
+    axes: Sequence[Axis], designs: np.ndarray, marks: Marks, title: str, ax: Axes | None = None
+) -> Figure:
     """Histograms of `n x d` designs on the diagonal, and their pairs below it, within `ax`.
 
     Each label of the first input that has any gets a colour.
@@ -76,7 +76,7 @@ def corner(
     return figure
 
 
-def _histogram(panel: "Axes", axis: Axis, values: np.ndarray, colour: str) -> None:
+def _histogram(panel: Axes, axis: Axis, values: np.ndarray, colour: str) -> None:
     numbers, counts = np.unique(values, return_counts=True)
     if axis.ticks and len(numbers) <= _BINS:
         panel.vlines(numbers, 0, counts, colors=colour, linewidths=4, alpha=0.6)

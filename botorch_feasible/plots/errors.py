@@ -16,7 +16,7 @@ _STYLES = (("o", BLUE), ("s", ORANGE), ("^", GREEN), ("D", PURPLE))
 _WILDEST = 100
 
 
-def prediction_errors(calls: np.ndarray, scores: Mapping[str, np.ndarray], band: float) -> "Figure":
+def prediction_errors(calls: np.ndarray, scores: Mapping[str, np.ndarray], band: float) -> Figure:
     """Named errors in standard deviations, with NaN for none, and the `band` that most stay in."""
     from matplotlib.ticker import MaxNLocator
 

@@ -56,8 +56,8 @@ def failure_map(
     ways: Sequence[Way],
     marks: Marks,
     title: str,
-    ax: "Axes | None",
-) -> "Figure":
+    ax: Axes | None,
+) -> Figure:
     """A curve for one axis, or a map for two."""
     from matplotlib.lines import Line2D
 
@@ -94,9 +94,7 @@ def failure_map(
     return figure
 
 
-def failure_bars(
-    names: Sequence[str], ways: Sequence[Way], title: str, ax: "Axes | None"
-) -> "Figure":
+def failure_bars(names: Sequence[str], ways: Sequence[Way], title: str, ax: Axes | None) -> Figure:
     """How far out each input lies at each way's most likely point."""
     height = 2.6 + len(names) * (0.12 + 0.14 * len(ways))
     figure, ax = canvas(ax, (7.2, height))

@@ -67,8 +67,8 @@ class Field:
 
 
 def set_map(
-    axes: Sequence[Axis], field: Field, marks: Marks, title: str, ax: "Axes | None" = None
-) -> "Figure":
+    axes: Sequence[Axis], field: Field, marks: Marks, title: str, ax: Axes | None = None
+) -> Figure:
     """A curve for one axis, or a map for two."""
     figure, ax = canvas(ax, (7.2, 6.8) if len(axes) == 2 else (7.2, 4.8))
     entries = _map(ax, axes, field) if len(axes) == 2 else _curve(ax, axes[0], field)
@@ -89,7 +89,7 @@ def _areas(field: Field) -> Iterator[tuple[str, dict[str, Any], np.ndarray, floa
         yield "forbidden", _COVERED, field.forbidden, 0.0, 2.0
 
 
-def _map(ax: "Axes", axes: Sequence[Axis], field: Field) -> Entries:
+def _map(ax: Axes, axes: Sequence[Axis], field: Field) -> Entries:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
@@ -126,7 +126,7 @@ def _is_flat(field: Field) -> bool:
     return field.yields is None or field.yields[0].max() <= field.yields[1].levels[0]
 
 
-def _shade(ax: "Axes", grid: list[np.ndarray], scores: np.ndarray, shades: Shades) -> None:
+def _shade(ax: Axes, grid: list[np.ndarray], scores: np.ndarray, shades: Shades) -> None:
     far = 1 + max(np.abs(scores).max(), np.abs(shades.levels).max())
     levels = np.array([-far, *shades.levels, far])
     filled = ax.contourf(*grid, scores.T, levels, colors=shades.colours)
@@ -136,7 +136,7 @@ def _shade(ax: "Axes", grid: list[np.ndarray], scores: np.ndarray, shades: Shade
     bar.set_ticks(ticks.tolist(), labels=shades.names, fontsize="small", **PLAIN)
 
 
-def _contours(ax: "Axes", grid: list[np.ndarray], field: Field) -> None:
+def _contours(ax: Axes, grid: list[np.ndarray], field: Field) -> None:
     """Of the yield, each named where it is furthest from the next, if there is room."""
     assert field.yields is not None
     scores, shades = field.yields
@@ -155,7 +155,7 @@ def _contours(ax: "Axes", grid: list[np.ndarray], field: Field) -> None:
             line.clabel(fmt={level: name}, fontsize="x-small", colors="black", manual=place)
 
 
-def _curve(ax: "Axes", axis: Axis, field: Field) -> Entries:
+def _curve(ax: Axes, axis: Axis, field: Field) -> Entries:
     x, entries = axis.grid(len(field.value)), Entries()
     axis.apply(ax, "x")
     # The calls have the lowest part of the axes.

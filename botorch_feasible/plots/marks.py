@@ -44,7 +44,7 @@ class Marks:
     note: str = ""
 
     def draw(
-        self, ax: "Axes", axes: Sequence[Axis], columns: list[int], size: float = 1.0
+        self, ax: Axes, axes: Sequence[Axis], columns: list[int], size: float = 1.0
     ) -> Entries:
         """Along one or two `columns`. With one, heights are shares of the axes."""
         flat = len(columns) == 1

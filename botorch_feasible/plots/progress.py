@@ -20,8 +20,8 @@ class Words(NamedTuple):
 
 
 def progress(
-    entries: np.ndarray, found: np.ndarray, words: Words, log: bool, ax: "Axes | None" = None
-) -> "Figure":
+    entries: np.ndarray, found: np.ndarray, words: Words, log: bool, ax: Axes | None = None
+) -> Figure:
     """Rows of calls, the figure on the left axis, which may be in logs, and its error."""
     from matplotlib.ticker import MaxNLocator
 

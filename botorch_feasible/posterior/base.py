@@ -70,7 +70,7 @@ class SetPosterior(ABC):
     slack = 0.0
     #: Of the best design that surely qualifies, if one is sought and known.
     rough_objective = math.nan
-    _kinds: ClassVar[list[type["SetPosterior"]]] = []
+    _kinds: ClassVar[list[type[SetPosterior]]] = []
 
     def __init_subclass__(cls) -> None:
         if "serves" in vars(cls):
@@ -101,7 +101,7 @@ class SetPosterior(ABC):
     @no_autograd
     def of(
         model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
-    ) -> "SetPosterior":
+    ) -> SetPosterior:
         """Given any supported model. The seed is that of its Monte Carlo figures."""
         return SetPosterior.unaimed(model, problem, seed, crashes).aimed_at_doubt()
 
@@ -109,7 +109,7 @@ class SetPosterior(ABC):
     @no_autograd
     def unaimed(
         model: Model | Kriging, problem: Problem, seed: int = 0, crashes: Kriging | None = None
-    ) -> "SetPosterior":
+    ) -> SetPosterior:
         """The same, for a caller that knows at which designs to aim the nodes."""
         kinds = [
             k for k in SetPosterior._kinds if isinstance(problem, Problem) and k.serves(problem)
@@ -134,13 +134,13 @@ class SetPosterior(ABC):
         doubtful = integration_points(rough, stream, _ROUGH_PARTICLES).designs
         return rough.aimed(doubtful[stream.permutation(len(doubtful))[:PILOTS]])
 
-    def about(self, problem: Problem) -> "SetPosterior":
+    def about(self, problem: Problem) -> SetPosterior:
         """What the same model says of another set of the same inputs and outputs."""
         if problem is self.problem:
             return self
         return self.of(self.whole_kriging, problem, self.seed, self.crashes)
 
-    def only(self, output: int | str | None) -> "SetPosterior":
+    def only(self, output: int | str | None) -> SetPosterior:
         """Of the set of one output's limits alone; with None, this one."""
         return self.about(self.problem.only(output))
 
@@ -255,7 +255,7 @@ class SetPosterior(ABC):
 
     def refined(
         self, doubtful: Tensor, displaced: Callable[[float], float], negligible: float
-    ) -> tuple["SetPosterior", float]:
+    ) -> tuple[SetPosterior, float]:
         """On nodes fine enough for an answer, and the share of the set that they may misplace.
 
         Args:
@@ -265,7 +265,7 @@ class SetPosterior(ABC):
         """
         return self, 0.0
 
-    def refined_near(self, designs: Tensor, seen: Tensor) -> "SetPosterior":
+    def refined_near(self, designs: Tensor, seen: Tensor) -> SetPosterior:
         """For a promise about designs like these: `upper_bound` keeps clear of the nodes' error.
 
         Args:
@@ -277,7 +277,7 @@ class SetPosterior(ABC):
         """By how much the margin at `pilots` may be off, for nodes beyond the `seen` inputs."""
         return 0.0
 
-    def measuring(self, output: int | None = None) -> "QuantilePosterior":
+    def measuring(self, output: int | None = None) -> QuantilePosterior:
         """On the nodes that best measure how often a design violates the limits, or an output's."""
         raise TypeError(
             f"failure_probability needs a QuantileSet, not a {type(self.problem).__name__}. "

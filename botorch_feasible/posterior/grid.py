@@ -48,7 +48,7 @@ class Grid:
         self.kriging, self.uncertainty, self.nodes = kriging, uncertainty, nodes
 
     @staticmethod
-    def of(kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes) -> "Grid":
+    def of(kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes) -> Grid:
         if is_separable(kriging, uncertainty):
             return SplitGrid(kriging, uncertainty, nodes)
         kind = Grid if uncertainty.tolerances is None else AnchoredGrid

@@ -161,7 +161,7 @@ class Margin:
             shares = self._rho(list(loadings)).square().sum(-1)
         return (shares if self._awaited is None else shares + self._awaited).clamp(max=1)
 
-    def awaiting(self, inputs: Tensor) -> "Margin":
+    def awaiting(self, inputs: Tensor) -> Margin:
         """A margin whose `explained` counts these `m x D` inputs too, at no cost per candidate."""
         other = copy.copy(self)
         parts, loadings = zip(*(part.awaiting(inputs) for part in self.parts), strict=True)
@@ -178,7 +178,7 @@ class Margin:
         return mix(torch.cat(errors, dim=-1), self._mixing) * self._variance.rsqrt()
 
     @staticmethod
-    def side_by_side(margins: Sequence["Margin"], region: Region) -> "Margin":
+    def side_by_side(margins: Sequence[Margin], region: Region) -> Margin:
         """The components of several at the same designs, taken to be independent of one another."""
         mixing = None
         if any(margin._mixing is not None for margin in margins):
@@ -186,7 +186,7 @@ class Margin:
         parts = [part for margin in margins for part in margin.parts]
         return Margin(parts, mixing, region, torch.cat([own.mean for own in margins], dim=-1))
 
-    def moved(self, by: Tensor) -> "Margin":
+    def moved(self, by: Tensor) -> Margin:
         """With its means moved by these `N x k` standard deviations."""
         other = copy.copy(self)
         other.mean = self.mean + by * self.sd
@@ -197,7 +197,7 @@ class Margin:
     def __len__(self) -> int:
         return len(self.mean)
 
-    def __getitem__(self, index: Tensor) -> "Margin":
+    def __getitem__(self, index: Tensor) -> Margin:
         """The margin of some designs."""
         other = copy.copy(self)
         other.parts = [part[index] for part in self.parts]

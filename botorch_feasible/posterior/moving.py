@@ -4,7 +4,7 @@ import copy
 import io
 import pickle
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,13 +15,11 @@ from botorch_feasible.problems.objective import Objective
 from botorch_feasible.problems.source import Source
 from botorch_feasible.problems.uncertainty import Uncertainty
 
-T = TypeVar("T")
-
 # What the user stated lives on the host, whatever the device, and may hold the user's own code.
 _SHARED = (Problem, Objective, Region, Source, Uncertainty, Values, FunctionType, type)
 
 
-def moved(thing: T, device: torch.device) -> T:
+def moved[T](thing: T, device: torch.device) -> T:
     """A copy with all its tensors on the device, and with every figure that it has computed."""
     parts: dict[int, tuple[Any, Any]] = {}
 

@@ -63,10 +63,10 @@ class Tried(NamedTuple):
     costs: Tensor
     sd: Tensor
 
-    def take(self, index: Tensor | slice) -> "Tried":
+    def take(self, index: Tensor | slice) -> Tried:
         return Tried(*(field[index] for field in self))
 
-    def spaced(self, count: int) -> "Tried":
+    def spaced(self, count: int) -> Tried:
         """At most so many: the first ones, and ever fewer of the others."""
         if len(self.costs) <= count:
             return self
@@ -82,7 +82,7 @@ class Tried(NamedTuple):
         own = ((self.bounds(hope) - centre) / spread).asinh()
         return own.where(self.ends <= 0, _BARRED + self.ends).where(own.isfinite(), torch.inf)
 
-    def cheapest(self, sure: bool) -> "Tried":
+    def cheapest(self, sure: bool) -> Tried:
         """Those that surely qualify, or might, in order."""
         bounds = self.bounds()[:, int(sure)].where(self.ends[:, int(sure)] <= 0, torch.inf)
         return self.take(bounds.argsort()[: int(bounds.isfinite().sum())])

@@ -137,7 +137,7 @@ class Paths:
         cost = max(
             self.size * self.count * self.posterior.kriging.n_outputs, len(self.posterior.nodes)
         )
-        return in_chunks(function, designs, cost=cost // 8)
+        return in_chunks(function, designs, cost=cost // 4)
 
     def probability(self, designs: Tensor) -> Tensor:
         """The share of paths along which each design is in the set."""

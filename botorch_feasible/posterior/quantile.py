@@ -194,13 +194,13 @@ class QuantilePosterior(RankedPosterior):
         # The linearised margin misses changes of rank and of active face.
         return Paths(self, paths).probability(designs)
 
-    def measuring(self, output: int | None = None) -> "QuantilePosterior":
+    def measuring(self, output: int | None = None) -> QuantilePosterior:
         problem = self.problem.only(output)
         if self.alpha > 0 and problem is self.problem:
             return self.finest
         return self.over_the_law(problem)
 
-    def over_the_law(self, problem: Problem) -> "QuantilePosterior":
+    def over_the_law(self, problem: Problem) -> QuantilePosterior:
         """Of a set with other limits, on nodes that suit no design in particular."""
         # The nodes of a worst case crowd into the corners, so they measure no probability.
         problem, listed = (

@@ -4,8 +4,6 @@ Many fine nodes become a *pool*: the work is done on the ones near the quantile,
 settles only the designs that these leave too close to call. A worst case is found by gradient.
 """
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor
 
@@ -19,10 +17,8 @@ _SETTLED_SHARE = 1 / 8
 # Evaluations of the search for worst cases between the nodes.
 _CLIMB = 40
 
-Ranked = TypeVar("Ranked", bound=RankedPosterior)
 
-
-def climbed(posterior: Ranked, pilots: Tensor) -> Ranked:
+def climbed[Ranked: RankedPosterior](posterior: Ranked, pilots: Tensor) -> Ranked:
     """With each pilot's worst case as a node: inside the support, no list holds it."""
     nodes, uncertainty = posterior.nodes, posterior.uncertainty
     low, high = hull(nodes.values)
@@ -41,7 +37,9 @@ def climbed(posterior: Ranked, pilots: Tensor) -> Ranked:
     return posterior.on(Nodes(values, values.new_full((len(values),), 1 / len(values))))
 
 
-def focused(pool: Ranked, pilots: Tensor, quantiles: Tensor, size: int, backing: Ranked) -> Ranked:
+def focused[Ranked: RankedPosterior](
+    pool: Ranked, pilots: Tensor, quantiles: Tensor, size: int, backing: Ranked
+) -> Ranked:
     """On `size` of the pool's nodes, most near the pilots' quantiles; `backing` has close calls."""
     lowest = torch.full_like(pool.nodes.weights, torch.inf)
     highest = -lowest

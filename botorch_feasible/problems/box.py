@@ -54,7 +54,7 @@ class Box:
         check_limit(self.dim, MAX_INPUTS, "inputs")
 
     @classmethod
-    def parse(cls, bounds: Any, log_scale: Iterable[str] = ()) -> "Box":
+    def parse(cls, bounds: Any, log_scale: Iterable[str] = ()) -> Box:
         """The box of a user's `bounds`, checked."""
         discrete = {}
         if (keys := names_of(bounds)) is not None:
@@ -92,7 +92,7 @@ class Box:
         logged = tuple(i for i, name in enumerate(names) if name in logs)
         return cls(names, torch.stack(pairs, dim=1).detach(), logged, discrete).checked()
 
-    def checked(self) -> "Box":
+    def checked(self) -> Box:
         """Itself, if every log scale has a positive range."""
         for i in self.logged:
             if self.bounds[0, i] <= 0:
@@ -131,7 +131,7 @@ class Box:
         return self.size <= _ENUMERATED
 
     @property
-    def core(self) -> "Box":
+    def core(self) -> Box:
         """The part against whose widths lengths are measured."""
         return self
 
@@ -148,7 +148,7 @@ class Box:
         own = self.discrete.get(column)
         return f"{number:.{digits}g}" if own is None else str(own.given(number))
 
-    def to(self, device: torch.device) -> "Box":
+    def to(self, device: torch.device) -> Box:
         return replace(self, bounds=self.bounds.to(device))
 
     def to_unit(self, x: Tensor, start: int = 0) -> Tensor:

@@ -82,5 +82,5 @@ class MultivariateNormal(Correlated):
         covariance = as_float64(frozen.cov, "The covariance", CPU)
         sd = covariance.diag().sqrt()
         names = as_names(None, len(sd), "s", "uncertain")
-        laws = map(stats.norm, frozen.mean, sd.tolist())
+        laws = map(stats.norm, frozen.mean, sd.tolist(), strict=True)
         super().__init__(dict(zip(names, laws, strict=True)), covariance / sd.outer(sd))

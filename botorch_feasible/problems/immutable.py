@@ -2,11 +2,9 @@
 
 import copy
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from botorch_feasible.numerics.tensors import no_autograd
-
-T = TypeVar("T")
 
 
 class Immutable:
@@ -25,7 +23,7 @@ class Immutable:
     __delattr__ = __setattr__
 
 
-def bare_copy(thing: T) -> T:
+def bare_copy[T](thing: T) -> T:
     """A shallow copy, without the values of its cached properties."""
     other = copy.copy(thing)
     for name in vars(thing):

@@ -53,7 +53,7 @@ class _Law:
         self.discrete = _is_discrete(law)
         try:
             probes = [self.quantile(as_float64([u], what)) for u in (0, 0.01, 0.5, 0.99, 1)]
-        except (AttributeError, NotImplementedError):
+        except AttributeError, NotImplementedError:
             raise TypeError(
                 f"{what} must be a frozen SciPy law, or a torch distribution that has icdf; "
                 f"got {law!r}."

@@ -43,10 +43,10 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def to(self, device: torch.device) -> "Nodes":
+    def to(self, device: torch.device) -> Nodes:
         return replace(self, values=self.values.to(device), weights=self.weights.to(device))
 
-    def take(self, index: Tensor | slice) -> "Nodes":
+    def take(self, index: Tensor | slice) -> Nodes:
         """Some of the nodes, standing for the whole law."""
         return Nodes(self.values[index], self.weights[index] / self.weights[index].sum())
 

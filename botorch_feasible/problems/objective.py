@@ -33,7 +33,7 @@ class Objective:
     name: str = "the given function"
 
     @classmethod
-    def of(cls, problem: Problem, minimize: Any, maximize: Any) -> "Objective | None":
+    def of(cls, problem: Problem, minimize: Any, maximize: Any) -> Objective | None:
         """From a user's arguments, checked; None if there is neither."""
         if minimize is None and maximize is None:
             return None

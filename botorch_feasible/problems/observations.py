@@ -35,7 +35,7 @@ class Observations:
     number: Tensor
 
     @classmethod
-    def of(cls, X: Any, Y: Any, Yvar: Any = None) -> "Observations":
+    def of(cls, X: Any, Y: Any, Yvar: Any = None) -> Observations:
         """A user's finite results, checked."""
         X = as_float64(X, "X").detach()
         if X.ndim != 2 or X.numel() == 0:
@@ -56,16 +56,16 @@ class Observations:
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> "Observations":
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> Observations:
         return self._map(lambda table: table[rows])
 
-    def to(self, device: torch.device) -> "Observations":
+    def to(self, device: torch.device) -> Observations:
         return self._map(lambda table: table.to(device))
 
-    def _map(self, function: Callable[[Tensor], Tensor]) -> "Observations":
+    def _map(self, function: Callable[[Tensor], Tensor]) -> Observations:
         return Observations(*(function(getattr(self, field.name)) for field in fields(self)))
 
-    def output(self, index: int) -> "Observations":
+    def output(self, index: int) -> Observations:
         """Of one output alone."""
         tables = ("Y", "Yvar", "predicted", "predicted_variance")
         return replace(self, **{name: getattr(self, name)[:, index, None] for name in tables})
@@ -89,7 +89,7 @@ class Observations:
         Y = self.Y[:, outputs]
         return Y.nan_to_num(-torch.inf).amax(0) > Y.nan_to_num(torch.inf).amin(0)
 
-    def complete(self, outputs: list[int]) -> "Observations":
+    def complete(self, outputs: list[int]) -> Observations:
         """The rows that have all these outputs. A gap in another output gets that one's mean."""
         rows = self[~self.Y[:, outputs].isnan().any(-1)]
         return replace(rows, Y=rows.Y.where(~rows.Y.isnan(), rows.Y.nanmean(0).nan_to_num()))
@@ -99,7 +99,7 @@ class Observations:
         doubted = noisy and not set(region.limited) <= set(self.reproduced)
         return not (doubted or self.has_known_noise or region.random)
 
-    def results(self, random: bool = False) -> "Observations":
+    def results(self, random: bool = False) -> Observations:
         """The calls that gave a number. One told twice counts once, unless known to be noisy."""
         good = self[self.answered]
         return good if random else good[firsts(good.groups()).unique()]

@@ -82,7 +82,7 @@ class Region:
         worst = reduce(torch.maximum, excesses[:split])
         return reduce(torch.maximum, excesses[split:], -worst if self.complement else worst)
 
-    def __invert__(self) -> "Region":
+    def __invert__(self) -> Region:
         return replace(self, complement=not self.complement)
 
     def contains(self, y: Any) -> Tensor:
@@ -93,7 +93,7 @@ class Region:
         inside = ((y >= self.lower.to(y)) & (y <= self.upper.to(y))).all(-1)
         return (inside != self.complement) & ~y.isnan().any(-1)
 
-    def only(self, output: int) -> "Region":
+    def only(self, output: int) -> Region:
         """The same outputs, with the limits of this one alone."""
         if as_count(output, "output", least=0) >= self.n_outputs:
             raise ValueError(f"output must be from 0 to {self.n_outputs - 1}, got {output}.")

@@ -53,7 +53,7 @@ class ScoreBox(Box):
 
     table: Tensor = field(kw_only=True)
 
-    def to(self, device: torch.device) -> "ScoreBox":
+    def to(self, device: torch.device) -> ScoreBox:
         return replace(self, bounds=self.bounds.to(device), table=self.table.to(device))
 
     def scores(self, x: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class Problem(Immutable):
     averaged: Collection[int] = ()
     _needed: Collection[int] = ()
     #: If each output has an alpha of its own: their sets, of which this is the intersection.
-    parts: tuple["QuantileSet", ...] = ()
+    parts: tuple[QuantileSet, ...] = ()
 
     def __init__(
         self,
@@ -188,7 +188,7 @@ class Problem(Immutable):
                 )
         return rows
 
-    def to_frame(self, rows: Any) -> "DataFrame":
+    def to_frame(self, rows: Any) -> DataFrame:
         """Rows or designs as a pandas frame, with their names and labels."""
         names, uncertain = names_of(rows), self.row_names[self.dim :]
         if names is None:
@@ -275,15 +275,15 @@ class Problem(Immutable):
         values = self.uncertainty.spread(unit[:, self.dim :]) if self.uncertainty else unit[:, :0]
         return self.combine(designs, values)[self.allowed(designs)]
 
-    def joint(self) -> "Problem":
+    def joint(self) -> Problem:
         """The feasible set in the box of all that a model sees."""
         return self._feasible_set(self.input_space)
 
-    def on_designs(self) -> "Problem":
+    def on_designs(self) -> Problem:
         """The feasible set in the design box, for a model of the designs alone."""
         return self._feasible_set(self.space)
 
-    def _feasible_set(self, box: Box) -> "Problem":
+    def _feasible_set(self, box: Box) -> Problem:
         if self.uncertainty is None:
             return self
         other = FeasibleSet.__new__(FeasibleSet)
@@ -311,7 +311,7 @@ class Problem(Immutable):
         other._set(feasible=as_region(feasible, self.feasible.names if same else None))
         return other
 
-    def with_alpha(self, alpha: float) -> "QuantileSet":
+    def with_alpha(self, alpha: float) -> QuantileSet:
         """The quantile set of the same uncertain inputs and limits."""
         assert self.uncertainty is not None
         other = QuantileSet.__new__(QuantileSet)
@@ -319,7 +319,7 @@ class Problem(Immutable):
         other._set(**vars(self) | {"alpha": alpha, "uncertainty": uncertainty, "parts": ()})
         return other
 
-    def on_average(self) -> "Problem":
+    def on_average(self) -> Problem:
         """The mean set of the same inputs and limits; without uncertain inputs, this one."""
         if self.uncertainty is None:
             return self

@@ -73,7 +73,7 @@ class Source(Immutable, ABC):
         """`M x m` evenly spread coordinates, the outermost moved to the means of their tails."""
         return coordinates
 
-    def for_worst_case(self) -> "Source":
+    def for_worst_case(self) -> Source:
         """A source of the same possible values, whose extremes are drawn from the cube's."""
         return self
 

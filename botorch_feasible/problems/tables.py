@@ -54,7 +54,7 @@ def check_aligned(*tables: Any, names: Collection[str] = ()) -> None:
             )
 
 
-def as_frame(rows: Tensor, names: Sequence[str], discrete: Mapping[int, Values]) -> "DataFrame":
+def as_frame(rows: Tensor, names: Sequence[str], discrete: Mapping[int, Values]) -> DataFrame:
     """Of `n x width` rows, with labels and whole numbers as they were given."""
     from pandas import DataFrame
 

@@ -36,7 +36,7 @@ class Ascent:
         values, slopes = with_gradient(lambda x: self._violation(x) + 0 * x[..., 0], points)
         return values[..., None], slopes.nan_to_num(0.0, 0.0, 0.0) * self._smooth
 
-    def turned(self, steps: int) -> "Ascent":
+    def turned(self, steps: int) -> Ascent:
         """Towards the largest violation on each point's sphere."""
         for _ in range(steps):
             free = self.points * self._smooth
@@ -53,7 +53,7 @@ class Ascent:
             self._turn = self._turn.clamp(max=_LONGEST)
         return self
 
-    def settled(self, steps: int, stride: float = 1.0) -> "Ascent":
+    def settled(self, steps: int, stride: float = 1.0) -> Ascent:
         """Towards the nearest points at which the violation is 0, at most `stride` at a step."""
         for _ in range(steps):
             free = self.points * self._smooth

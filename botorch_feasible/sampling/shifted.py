@@ -33,7 +33,7 @@ class ShiftedMixture:
     wide: float
 
     @classmethod
-    def even(cls, centres: Tensor, stretch: Tensor, wide: float) -> "ShiftedMixture":
+    def even(cls, centres: Tensor, stretch: Tensor, wide: float) -> ShiftedMixture:
         return cls(centres, torch.full_like(centres[:, 0], 1 / len(centres)), stretch, wide)
 
     def draw(self, size: int, stream: Stream) -> tuple[Tensor, Tensor]:
@@ -49,7 +49,7 @@ class ShiftedMixture:
         shifted = self._log_ratios(scores).logsumexp(-1) + math.log1p(-self.wide)
         return scores, (-shifted.logaddexp(wide + math.log(self.wide))).exp() / size
 
-    def fitted(self, scores: Tensor, weights: Tensor) -> "ShiftedMixture":
+    def fitted(self, scores: Tensor, weights: Tensor) -> ShiftedMixture:
         """Nearer to these weighted points. A centre moves as far as its points can be trusted."""
         mixture, weights = self, weights / weights.sum()
         for _ in range(_ROUNDS):

@@ -56,6 +56,6 @@ class Step:
         seen = calls.scattered and calls.measured(region.limited) > 0
         return bool(region.random) or (seen and self.posterior.kriging.noisy)
 
-    def adding(self, inputs: Tensor) -> "Step":
+    def adding(self, inputs: Tensor) -> Step:
         """The same step, with these inputs pending too."""
         return replace(self, pending=torch.cat([self.pending, inputs]))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def calls_as_frame(problem: Problem, book: Book, statuses: Sequence[str]) -> "DataFrame":
+def calls_as_frame(problem: Problem, book: Book, statuses: Sequence[str]) -> DataFrame:
     names, table = _columns(problem), torch.cat([book.rows, book.outputs], dim=1)
     frame, failures = as_frame(table, names[:-2], problem.space.discrete), book.failures
     frame[names[-2]] = list(statuses)
@@ -26,7 +26,7 @@ def calls_as_frame(problem: Problem, book: Book, statuses: Sequence[str]) -> "Da
     return frame
 
 
-def with_ids(problem: Problem, frame: "DataFrame", **columns: Sequence[int | None]) -> "DataFrame":
+def with_ids(problem: Problem, frame: DataFrame, **columns: Sequence[int | None]) -> DataFrame:
     """With these columns first, whose whole numbers stay so beside gaps."""
     for place, (name, ids) in enumerate(columns.items()):
         frame.insert(place, own_column(problem, name), np.array(ids, dtype=object))

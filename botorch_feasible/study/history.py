@@ -33,7 +33,7 @@ class Headline:
     of_best: bool = False
 
     @classmethod
-    def of(cls, problem: Problem, objective: Objective | None) -> "Headline":
+    def of(cls, problem: Problem, objective: Objective | None) -> Headline:
         if objective is not None:
             return cls(plots.Words("best objective", "still to gain", "no design is sure"), True)
         if problem.design_columns == 0:
@@ -83,8 +83,8 @@ class History:
         return self.completed(min(_POINTS, _REFITTED // (calls.X.numel() * calls.Y.shape[1])))
 
     def plot(
-        self, earlier: Sequence[Entry], last: tuple[float, float], ax: "Axes | None" = None
-    ) -> "Figure":
+        self, earlier: Sequence[Entry], last: tuple[float, float], ax: Axes | None = None
+    ) -> Figure:
         """These entries, then the figure and the error after the last call."""
         entries, headline = (
             np.array([*earlier, (len(self.state.observations), *last)]),

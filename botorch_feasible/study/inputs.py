@@ -9,6 +9,7 @@ from torch import Tensor
 
 from botorch_feasible.numerics.arrays import is_named, listing
 from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.signatures import signature_of
 from botorch_feasible.numerics.tensors import as_count, as_float64, as_number
 from botorch_feasible.problems import Problem
 from botorch_feasible.problems.tables import in_order
@@ -26,7 +27,7 @@ def is_called_by_name(simulator: Any, problem: Problem) -> bool:
     first, labelled = problem.design_columns, bool(problem.space.choices)
     arrays = ["x"] * (first > 0) + ["s"] * (problem.source is not None)
     try:
-        outer, inner = (inspect.signature(simulator, follow_wrapped=f) for f in (False, True))
+        outer, inner = (signature_of(simulator, follow_wrapped=f) for f in (False, True))
     except ValueError:  # compiled functions may have none
         return labelled
     # A decorator that passes on whatever it gets says nothing of the signature.

@@ -233,7 +233,7 @@ class Learner:
         nodes = 0 if self.problem.uncertainty is None else _NODES
         return placed(self.device, designs * (calls + nodes))
 
-    def detached(self) -> "Learner | None":
+    def detached(self) -> Learner | None:
         """One that fits alike, and holds none of the user's code for that; None if it takes any."""
         plain = type(self.strategy).training is Strategy.training
         if not (plain and isinstance(self.surrogate, Surrogate)):

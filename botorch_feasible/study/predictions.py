@@ -19,7 +19,7 @@ class Prediction(NamedTuple):
     scales: list[Scale]
 
     @classmethod
-    def parse(cls, record: Record, outputs: int) -> "Prediction":
+    def parse(cls, record: Record, outputs: int) -> Prediction:
         mean, variance, noise = (vector(record, name, outputs) for name in cls._fields[:3])
         fields = [dict(scale).items() for scale in record.get("scales", [{}] * outputs)]
         if len(fields) != outputs:

@@ -248,7 +248,7 @@ class Study:
                 warn_of_strays(self.problem, self.X, first)
             return Receipt(range(first, len(ledger)), len(file.lines) - len(records), file.blank)
 
-    def to_frame(self) -> "DataFrame":
+    def to_frame(self) -> DataFrame:
         """A row for each call: inputs, outputs, its `status`, and the `message` of a failure."""
         with self._ledger.lock:
             book, crashed = self._ledger.book, self._learner.crashed(self._ledger.state)
@@ -356,7 +356,7 @@ class Study:
             )
         return learner.estimate(state, output, reason, provenance)
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, ax: Axes | None = None) -> Figure:
         """Its `history`, up to the estimate as it is; steps not recorded are refitted."""
         last = self.estimate().headline
         history = History(self.history, self._headline, self._learner, self._ledger.state)

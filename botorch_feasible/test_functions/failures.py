@@ -100,7 +100,7 @@ def _two_oscillators(*inputs: Array) -> Array:
 
 
 def _pulsed(mean: float, sd: float) -> list[Any]:
-    return [*map(norm, (1, 1, 0.1, 0.5, mean, 1), (0.05, 0.1, 0.01, 0.05, sd, 0.2))]
+    return [*map(norm, (1, 1, 0.1, 0.5, mean, 1), (0.05, 0.1, 0.01, 0.05, sd, 0.2), strict=True)]
 
 
 _PLANE = (norm(),) * 2

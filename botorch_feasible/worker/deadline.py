@@ -9,11 +9,8 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import FrameType
-from typing import TypeVar
 
 from botorch_feasible.worker.programs import Programs
-
-Value = TypeVar("Value")
 
 # Not SIGALRM, which simulators use themselves; and a stray one of these does nothing.
 _SIGNAL = getattr(signal, "SIGURG", 0)
@@ -34,7 +31,7 @@ class Deadline:
         self._swept = threading.Event()
         self._interrupts = bool(_SIGNAL) and threading.current_thread() is threading.main_thread()
 
-    def run(self, call: Callable[[], Value]) -> Value | None:
+    def run[Value](self, call: Callable[[], Value]) -> Value | None:
         """Its value, or None if it was late. Either way, the call and its programs have ended."""
         before = signal.signal(_SIGNAL, self._interrupt) if self._interrupts else None
         with Programs() as programs:
@@ -74,6 +71,6 @@ class Deadline:
             raise Overdue
 
 
-def _interruptible(call: Callable[[], Value]) -> Value:
+def _interruptible[Value](call: Callable[[], Value]) -> Value:
     """A signal that comes when this frame has gone is too late, and is let pass."""
     return call()

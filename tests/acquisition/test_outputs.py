@@ -71,7 +71,7 @@ def test_bernoulli_and_volume_variance(kind, batch):
         chance = torch.special.ndtr((third + 0.3) / factor[2, 2])
         return (chance * ((first < 0.1) & (second > -0.1) & (second < 0.3))).mean(-1)
 
-    p = torch.stack(list(map(probability, means.view(-1, 12, 3).unbind(1), factors)))
+    p = torch.stack(list(map(probability, means.view(-1, 12, 3).unbind(1), factors, strict=True)))
     for criterion, exact in [(qLogBernoulliSUR, p.var(1).mean()), (qLogVolumeSUR, p.mean(0).var())]:
         found = build(criterion, model, REGION, points)(batch).exp()
         assert found.item() == pytest.approx(exact.item(), rel=0.03)

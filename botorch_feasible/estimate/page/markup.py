@@ -78,7 +78,7 @@ def bars(shares: Mapping[str, float]) -> Html:
     return _element("div", "\n".join(rows), "bars")
 
 
-def picture(draw: Callable[[], "Figure"], name: str, caption: str) -> Html:
+def picture(draw: Callable[[], Figure], name: str, caption: str) -> Html:
     data = base64.b64encode(plots.as_png(draw)).decode()
     image = f'<img alt="{_escaped(name)}" src="data:image/png;base64,{data}">'
     return _element("figure", image + _text("figcaption", caption))

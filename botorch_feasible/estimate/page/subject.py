@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -16,10 +16,8 @@ from botorch_feasible.problems import Observations, Problem
 if TYPE_CHECKING:
     from botorch_feasible.estimate.estimate import Estimate
 
-T = TypeVar("T")
 
-
-def unless_refused(member: Callable[..., T], *arguments: Any) -> T | None:
+def unless_refused[T](member: Callable[..., T], *arguments: Any) -> T | None:
     """None where the data do not support what is asked of an estimate."""
     try:
         return member(*arguments)
@@ -31,8 +29,8 @@ def unless_refused(member: Callable[..., T], *arguments: Any) -> T | None:
 class Subject:
     """An `estimate`, which a `rule` may have made of the `plain` one."""
 
-    estimate: "Estimate"
-    plain: "Estimate"
+    estimate: Estimate
+    plain: Estimate
     assessment: Assessment
     rule: Estimator | None
     stop_reason: str | None

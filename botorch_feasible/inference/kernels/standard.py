@@ -17,7 +17,7 @@ from botorch_feasible.numerics.linalg import squared_distance
 
 _LOG2E = math.log2(math.e)
 #: By name.
-KERNELS: dict[str, type["NamedKernel"]] = {}
+KERNELS: dict[str, type[NamedKernel]] = {}
 
 # Length scales from 1/200 of the box to 500 boxes: long ones make polynomials of the kernel.
 _INVERSE_LENGTH = Parameter(-math.log(500), math.log(200), 0.0, 3.0, 1.0)
