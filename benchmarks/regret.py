@@ -27,7 +27,7 @@ from botorch_feasible import FeasibleSet, Study, above
 
 SEEDS, CALLS = 3, 50
 # qLogNEI takes several minutes a run on these, so they get one seed.
-SLOW = {"Welded beam", "Pressure vessel", "Speed reducer"}
+SLOW = {"Spring", "Welded beam", "Pressure vessel", "Speed reducer"}
 # The published optima have about so many digits.
 FLOOR = 1e-4
 PROBLEMS = {

@@ -47,7 +47,8 @@ class Axis:
     ticks: tuple[float, ...] = ()
 
     def grid(self, size: int) -> np.ndarray:
-        return (np.geomspace if self.log else np.linspace)(self.low, self.high, size)
+        given = self.low, self.high, size
+        return np.geomspace(*given) if self.log else np.linspace(*given)
 
     def apply(self, ax: Axes, side: Literal["x", "y"], labelled: bool = True) -> None:
         ax.set(**{f"{side}scale": "log" if self.log else "linear"})

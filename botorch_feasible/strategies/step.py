@@ -15,7 +15,7 @@ from botorch_feasible.problems import Observations, Problem
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A study when it asks for points. Inputs are a model's, on the study's device.
+    """A study when it asks for points. Inputs are a model's, on the device of `stream`.
 
     Attributes:
         observations: all that was told.

@@ -76,7 +76,7 @@ class Study:
             it for known; 0 never does. By default 0.02; with an objective, it is the share of that
             which might still be gained, by default 0.01.
         seed: the same seed gives the same study. By default the journal's, or a fresh one.
-        device: where the model is fitted and points are chosen.
+        device: for the fits, choices and answers that are large enough to gain there.
         path: the journal, which keeps every ask and result. An existing one is resumed.
         codes, plateaus: values that are error codes, and values that are true results, for when
             the study's own reading of them is wrong.
