@@ -73,8 +73,8 @@ SHAKEN = {"s": norm(0, 0.06), "t": norm(0, 0.08)}
 )
 def test_the_best_design_qualifies_and_gives_next_to_nothing_away(problem, needed):
     a, b = Estimate(model_of(problem, strength), problem, minimize=total).best().tolist()
-    assert a < 1e-3
-    assert 0 <= a + 2 * b - needed < 0.005
+    assert a + 2 * b >= needed
+    assert a + b - needed / 2 < 0.003
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pickle
 import re
 from html import unescape
+from importlib.metadata import version
 
 import matplotlib
 import pytest
@@ -84,7 +85,7 @@ def test_a_page_has_the_answer_the_evidence_and_nothing_from_outside(page):
     assert [row[2] for row in calls] == list(study.to_frame().status)
     assert [float(row[4]) for row in calls] == pytest.approx(study.X[:, 0].tolist(), rel=1e-5)
     assert rows(text, "why")[0][1:] == ["failed", "RuntimeError: mesh <img src=//host> diverged"]
-    for words in ("before signing off", "<dd>4321</dd>", torch.__version__):
+    for words in ("before signing off", "<dd>4321</dd>", f"torch {version('torch')}"):
         assert words in text
 
 
