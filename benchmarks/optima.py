@@ -13,7 +13,8 @@ from botorch_feasible import Study
 from botorch_feasible.test_functions import OPTIMA, OptimumCase
 
 SEEDS, BUDGET = 3, 150
-COMPARED = ("choi", "haupt", "short-column", "cantilever")
+# Not the bracket, whose runs are by far the longest.
+COMPARED = ("choi", "haupt", "short-column", "cantilever", "reducer")
 # A design is reliable up to this share of its allowed risk, which is measured to about 1%.
 RELIABLE = 1.03
 
