@@ -13,8 +13,8 @@ from botorch_feasible import Study
 from botorch_feasible.test_functions import OPTIMA, OptimumCase
 
 SEEDS, BUDGET = 3, 150
-# Not the bracket, whose runs are by far the longest.
-COMPARED = ("choi", "haupt", "short-column", "cantilever", "reducer")
+# The seeds on which the whole set is learnt too: the reducer's takes over 20 minutes each.
+COMPARED = {"choi": SEEDS, "haupt": SEEDS, "short-column": SEEDS, "cantilever": SEEDS, "reducer": 1}
 # A design is reliable up to this share of its allowed risk, which is measured to about 1%.
 RELIABLE = 1.03
 
@@ -53,13 +53,13 @@ def main() -> None:
     header = ["Problem", "Inputs", "Calls", "Cost over the least", "Worst seed"]
     bench.report([*header, "Largest risk over the allowed", "Seconds"], rows, "The best design")
     others = bench.run(
-        Job(f"{name} whole", partial(by_the_set, OPTIMA[name], ours[name]), SEEDS)
-        for name in COMPARED
+        Job(f"{name} whole", partial(by_the_set, OPTIMA[name], ours[name]), seeds)
+        for name, seeds in COMPARED.items()
         if name in ours
     )
     rows = []
     for name in filter(ours.get, COMPARED):
-        pairs = zip(ours[name], others[f"{name} whole"], strict=True)
+        pairs = zip(ours[name], others[f"{name} whole"], strict=False)
         each = [
             (a["calls"], b["calls"] if b["calls"] < math.inf else f"over {3 * a['calls']}")
             for a, b in pairs
