@@ -22,7 +22,7 @@ from botorch_feasible import Study, cli
 from botorch_feasible.files.studyfile import StudyFile
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "filter"
-SEEDS, CALLS, STEPS, LOADS = 5, 80, 1500, 100
+SEEDS, CALLS, STEPS, LOADS = 3, 80, 1500, 100
 SWEEP = """.control
 foreach c {capacitors}
 alter C1 = $c
