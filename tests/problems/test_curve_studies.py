@@ -58,7 +58,9 @@ def test_mean_quantile_and_almost_sure_sets_are_learnt(alpha):
     else:
         problem = QuantileSet({"x": (0, 1)}, Curves(VALUES), below(1), alpha)
         offset = np.sort(OFFSETS)[-1 - round(20 * alpha)]
-    estimate = Study(problem, n_initial=20, seed=0).run(simulator, 45, tolerance=0, progress=False)
+    estimate = Study(problem, n_initial=20, seed=0).run(
+        simulator, 45, batch_size=5, tolerance=0, progress=False
+    )
     assert estimate.contains([[0.99 - offset], [1.01 - offset]]).tolist() == [True, False]
 
 

@@ -73,7 +73,7 @@ def test_greedy_curves_give_a_better_mean_than_random_subsets():
 def test_the_catalyst_is_learnt_and_its_error_is_owned():
     case = Catalyst()
     study = study_of(case.problem)
-    estimate = study.run(case.simulator, 510, tolerance=0, progress=False)
+    estimate = study.run(case.simulator, 510, batch_size=6, tolerance=0, progress=False)
     assert len(study.X) == 510
     assert 15 <= len(study.X[:, :2].unique(dim=0)) <= 35
     assert error(estimate, case) < min(0.06, 3 * estimate.expected_error)
@@ -129,6 +129,7 @@ def test_a_design_that_always_fails_is_given_up():
     estimate = study.run(
         lambda x, curve: math.nan if x[0] > 0.8 else simulator(x, curve),
         130,
+        batch_size=3,
         tolerance=0,
         progress=False,
     )

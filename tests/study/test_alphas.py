@@ -72,7 +72,10 @@ def test_other_criteria_and_coupled_models_serve_it(options):
 def test_a_crash_counts_against_each_alpha():
     study = Study(pose({"gain": 0.5, "life": 0}, Scenarios([0, 0.1], names="s")), seed=0)
     estimate = study.run(
-        lambda a, b, s: simulator(a, b, s) if a + s > 0.3 else math.nan, 36, progress=False
+        lambda a, b, s: simulator(a, b, s) if a + s > 0.3 else math.nan,
+        36,
+        batch_size=3,
+        progress=False,
     )
     assert error(estimate, (abs(GRID[:, 0] - 0.55) <= 0.25) & (GRID[:, 1] >= 0.3)) < 0.15
 

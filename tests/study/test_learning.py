@@ -55,7 +55,7 @@ def test_branins_three_components_are_found():
     ("case", "calls", "bound"), [(cases.NoisyBranin(), 60, 0.07), (cases.FailingBranin(), 50, 0.04)]
 )
 def test_noise_and_failures_need_no_option(case, calls, bound):
-    study, estimate = run(case, calls, tolerance=0)
+    study, estimate = run(case, calls, tolerance=0, batch_size=3)
     error = cases.error(estimate, case)
     assert error < bound
     assert error / 5 < estimate.expected_error < 5 * error

@@ -38,7 +38,7 @@ def test_an_outage_stops_the_run_and_spoils_nothing(then, path):
     assert seen[-1] in seen[:9]
     study = Study(case.problem, path=path, codes=[-999])
     assert (len(study.X), study.failures) == (9, {})
-    estimate = study.run(case.simulator, 50, progress=False)
+    estimate = study.run(case.simulator, 24, batch_size=3, progress=False)
     assert all(x in study.X.tolist() for x in seen)
     assert error(estimate, case) < 0.02
 

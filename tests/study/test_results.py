@@ -81,7 +81,7 @@ def test_the_nearest_design_misses_in_the_users_units():
     ids=["clipped", "saturated", "run-out", "rounded"],
 )
 def test_plateaus_and_rounding(region, function, limit, bound):
-    study, estimate = run(FeasibleSet(SQUARE, region), function, 30, tolerance=0)
+    study, estimate = run(FeasibleSet(SQUARE, region), function, 30, tolerance=0, q=2)
     assert error(estimate, bowl(GRID) <= limit) < bound
     assert "Error codes" not in str(estimate)
     predicted = study.model.posterior(torch.as_tensor(GRID[:500])).mean[:, 0].numpy()
@@ -89,14 +89,14 @@ def test_plateaus_and_rounding(region, function, limit, bound):
 
 
 def test_pass_or_fail():
-    _, estimate = run(FeasibleSet(SQUARE, passes()), lambda x: bool(bowl(x) <= 0.12), 60, 0)
+    _, estimate = run(FeasibleSet(SQUARE, passes()), lambda x: bool(bowl(x) <= 0.12), 60, 0, 2)
     assert error(estimate) < 0.02
     assert 0.3 < error(estimate) / estimate.expected_error < 3
 
 
 def test_pass_or_fail_beside_a_number_on_a_quantile_set():
     problem = QuantileSet(SQUARE, {"s": stats.uniform(0, 0.2)}, [passes(), below(0.7)], 0.1)
-    _, estimate = run(problem, lambda x, s: (x[0] + s[0] < 0.8, x[1] + s[0] ** 2), 45, 0)
+    _, estimate = run(problem, lambda x, s: (x[0] + s[0] < 0.8, x[1] + s[0] ** 2), 45, 0, 3)
     assert error(estimate, (GRID[:, 0] < 0.62) & (GRID[:, 1] <= 0.7 - 0.18**2)) < 0.05
 
 
@@ -218,7 +218,7 @@ def test_a_criterion_of_one_output_learns_where_calls_crash_too(region, strategy
     def simulator(x):
         return np.nan if x[0] > 0.5 else bowl(x)
 
-    _, estimate = run(FeasibleSet(SQUARE, region), simulator, 36, 0, 2, strategy=strategy)
+    _, estimate = run(FeasibleSet(SQUARE, region), simulator, 36, 0, 4, strategy=strategy)
     assert error(estimate, (bowl(GRID) <= 0.12) & (GRID[:, 0] <= 0.5)) < 0.04
 
 
