@@ -1,21 +1,35 @@
-"""gpmp-contrib on the same work, if it is installed: `pip install -e '.[peers]'`."""
+"""gpmp-contrib on the same work, if it is installed: `pip install -e '.[peers,suite]'`."""
 
 import io
 from contextlib import redirect_stdout
-from importlib.metadata import version
 from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
 from benchmarks.harness import measured, percent
+from benchmarks.sets import GROUPS
 from benchmarks.speed.clock import Rows, cost, duration
 from botorch_feasible import Study
 from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.tensors import Stream, as_float64
 from botorch_feasible.test_functions import Branin, Case, TwoBranins
 
-_CALLS, _INITIAL = 30, 8
+_OUTSIDE = (
+    "Franke1",
+    "DetteExp",
+    "Ishigami",
+    "Rosenbrock",
+    "GenzContinuous",
+    "Friedman6D",
+    "DampedOscillator",
+    "Borehole",
+)
+_STUDIES = {
+    "Branin": (Branin(), 30),
+    "Two Branins": (TwoBranins(), 30),
+    **{name: (GROUPS["outside"][name], 60) for name in _OUTSIDE},
+}
 # The peer chooses among so many points; errors are measured on so many others.
 _SEARCHED, _JUDGED = 10_000, 2**17
 
@@ -23,28 +37,32 @@ _SEARCHED, _JUDGED = 10_000, 2**17
 def gpmp(device: torch.device) -> Rows:
     """Beside gpmp-contrib.
 
-    Whole studies of 30 calls from the same 8 initial points, with one seed. The peer has a
-    Matern 5/2 model, and maximises a pointwise criterion over 10,000 points.
+    Whole studies from the same initial points, with one seed. The peer has a Matern 5/2 model,
+    and maximises a pointwise criterion over 10,000 points.
     """
-    yield ["Problem", "Tool", "Time", "Error"]
-    if find_spec("gpmpcontrib") is None:
-        yield ["", "gpmp-contrib is not installed", "", ""]
+    yield ["Problem", "Calls", "Time", "gpmp-contrib's", "Error", "gpmp-contrib's"]
+    if not (find_spec("gpmpcontrib") and find_spec("uqtestfuns")):
+        yield ["gpmp-contrib or uqtestfuns is not installed", *[""] * 5]
         return
-    points = Stream(CPU, 1).sobol(_JUDGED, 2)
-    for name, case in (("Branin", Branin()), ("Two Branins", TwoBranins())):
-        study = Study(case.problem, seed=0, n_initial=_INITIAL, device=device)
+    Study(Branin().problem, seed=1).run(Branin().simulator, 10, progress=False)  # lazy imports
+    for name, (case, calls) in _STUDIES.items():
+        dim = case.problem.dim
+        points, initial = (
+            case.problem.space.from_unit(Stream(CPU, 1).sobol(_JUDGED, dim)),
+            2 * dim + 4,
+        )
+        study = Study(case.problem, seed=0, n_initial=initial, device=device)
         with cost(device) as spent:
-            study.run(case.simulator, _CALLS, tolerance=0, progress=False)
-        ours = "botorch_feasible", spent["seconds"], study.estimate().contains(points)
-        truth = case.contains(points)
+            study.run(case.simulator, calls, tolerance=0, progress=False)
         with redirect_stdout(io.StringIO()):
-            theirs = _peer(case, study.X[:_INITIAL], points)
-        for tool, seconds, inside in (ours, theirs):
-            yield [name, tool, duration(seconds), percent((inside != truth).sum() / truth.sum())]
+            seconds, theirs = _peer(case, study.X[:initial], calls, points)
+        truth, ours = case.contains(points), study.estimate().contains(points)
+        errors = (percent((inside != truth).sum() / truth.sum()) for inside in (ours, theirs))
+        yield [name, calls, duration(spent["seconds"]), duration(seconds), *errors]
 
 
-def _peer(case: Case, initial: Tensor, points: Tensor) -> tuple[str, float, Tensor]:
-    """Its name, its seconds and which points it takes to be in the set."""
+def _peer(case: Case, initial: Tensor, calls: int, points: Tensor) -> tuple[float, Tensor]:
+    """Its seconds, and which points it takes to be in the set."""
     precision = torch.get_default_dtype()
     from gpmpcontrib import ComputerExperiment, Model_ConstantMean_Maternp_REML
     from gpmpcontrib.optim.excursionset import ExcursionSetGridSearch
@@ -57,8 +75,9 @@ def _peer(case: Case, initial: Tensor, points: Tensor) -> tuple[str, float, Tens
         return (limits - case.function(as_float64(x, "x"))).numpy()
 
     function = {"function": slack, "output_dim": count}
-    experiment = ComputerExperiment(2, case.problem.bounds.numpy(), single_function=function)
-    grid = Stream(CPU, 0).sobol(_SEARCHED, 2).numpy()
+    space = case.problem.space
+    experiment = ComputerExperiment(space.dim, space.bounds.numpy(), single_function=function)
+    grid = space.from_unit(Stream(CPU, 0).sobol(_SEARCHED, space.dim)).numpy()
     with measured() as spent:
         model = Model_ConstantMean_Maternp_REML("model", count, {"type": "constant"}, {"p": 2})
         if count == 1:
@@ -67,9 +86,8 @@ def _peer(case: Case, initial: Tensor, points: Tensor) -> tuple[str, float, Tens
             box = torch.tensor([[0.0] * count, [1e9] * count]).numpy()
             search = SetInversionGridSearch(experiment, model, grid, box)
         search.set_initial_design(initial.numpy())
-        for _ in range(_CALLS - len(initial)):
+        for _ in range(calls - len(initial)):
             search.step()
     inside = (as_float64(search.predict(points.numpy())[0], "means") >= 0).all(-1)
     torch.set_default_dtype(precision)
-    tool = f"gpmp-contrib {version('gpmp-contrib')}, `{type(search).__name__}`"
-    return tool, spent["seconds"], inside
+    return spent["seconds"], inside
