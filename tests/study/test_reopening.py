@@ -57,7 +57,7 @@ def test_rows_in_other_units_are_pointed_out_and_settle_nothing(factor, path):
     Study(wide, seed=0, path=path).tell(X, X[:, 0] + X[:, 1] / factor)
     with pytest.warns(UserWarning, match="far outside the box: 'b'.*other units"):
         study = Study(FeasibleSet({"a": (0.1, 1), "b": (0.1, 1)}, below(1)), path=path)
-    estimate = study.run(sum, 90, batch_size=4, progress=False)
+    estimate = study.run(sum, 90, progress=False)
     points = 0.1 + 0.9 * sobol(1024, 2)
     assert len(study.X) >= 55
     assert (estimate.contains(points) != (points.sum(-1) <= 1)).double().mean() < 0.02

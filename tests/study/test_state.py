@@ -155,11 +155,9 @@ def test_quantization_tells_designs_apart_in_a_narrow_box():
     assert estimate.volume == pytest.approx(0.5, abs=0.04)
 
 
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
 @pytest.mark.parametrize("kind", ["feasible", "quantile", "tolerances", "mean"])
-def test_a_study_and_its_estimates_can_be_copied(kind, path):
-    def clone(thing):
-        return pickle.loads(pickle.dumps(copy.deepcopy(thing)))
-
+def test_a_study_and_its_estimates_can_be_copied(kind, clone, path):
     study = advance(Study(PROBLEMS[kind], seed=0, n_initial=24, path=path), 1, 24, crashing)
     for estimate in (study.estimate(), study.estimate().conservative(0.5)):
         designs = estimate.sample(8)
