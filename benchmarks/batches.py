@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks.harness import Benchmark, Job, Result, median, percent, run_study, score
 from benchmarks.sets import GROUPS
 from botorch_feasible import Study
-from botorch_feasible.strategies import SpaceFilling
+from botorch_feasible.strategies import LookAhead, SpaceFilling
 from botorch_feasible.test_functions import Case, OTLCircuit
 
 SEEDS, BUDGET, FIRST, BATCH = 3, 400, 8, 64
@@ -19,7 +19,7 @@ CASES = {"OTL": OTLCircuit(), "Spring": GROUPS["outside"]["Spring"]}
 
 def one_batch(case: Case, chosen: bool, seed: int) -> Result:
     first = Study(case.problem, seed=seed)
-    calls = 2 * case.problem.input_space.dim + 4 + FIRST
+    calls = LookAhead().initial_size(case.problem) + FIRST
     first.run(case.simulator, calls, tolerance=0, progress=False)
     asking = first
     if not chosen:

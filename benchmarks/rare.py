@@ -17,6 +17,7 @@ from scipy import stats
 from benchmarks.harness import Benchmark, Job, Result, median, percent, run_study, worst
 from botorch_feasible import FailureSet, FeasibleSet, Study, below
 from botorch_feasible.problems import Problem
+from botorch_feasible.strategies import LookAhead
 from botorch_feasible.test_functions import RareLoad
 
 SEEDS, BUDGET, STEPS = 3, 200, 12
@@ -24,7 +25,7 @@ SEEDS, BUDGET, STEPS = 3, 200, 12
 
 def step(problem: Problem, simulator: Callable[..., Any], seed: int) -> Result:
     study, seconds = Study(problem, seed=seed), []
-    study.run(simulator, 2 * problem.input_space.dim + 4, progress=False)
+    study.run(simulator, LookAhead().initial_size(problem), progress=False)
     for _ in range(STEPS):
         start = time.process_time()
         row = study.ask()

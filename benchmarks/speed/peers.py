@@ -13,6 +13,7 @@ from benchmarks.speed.clock import Rows, cost, duration
 from botorch_feasible import Study
 from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.tensors import Stream, as_float64
+from botorch_feasible.strategies import LookAhead
 from botorch_feasible.test_functions import Branin, Case, TwoBranins
 
 _OUTSIDE = (
@@ -46,12 +47,9 @@ def gpmp(device: torch.device) -> Rows:
         return
     Study(Branin().problem, seed=1).run(Branin().simulator, 10, progress=False)  # lazy imports
     for name, (case, calls) in _STUDIES.items():
-        dim = case.problem.dim
-        points, initial = (
-            case.problem.space.from_unit(Stream(CPU, 1).sobol(_JUDGED, dim)),
-            2 * dim + 4,
-        )
-        study = Study(case.problem, seed=0, n_initial=initial, device=device)
+        points = case.problem.space.from_unit(Stream(CPU, 1).sobol(_JUDGED, case.problem.dim))
+        initial = LookAhead().initial_size(case.problem)
+        study = Study(case.problem, seed=0, device=device)
         with cost(device) as spent:
             study.run(case.simulator, calls, tolerance=0, progress=False)
         with redirect_stdout(io.StringIO()):
