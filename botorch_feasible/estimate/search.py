@@ -58,13 +58,15 @@ def extent(sample: WeightedSample, stream: Stream, effort: float) -> Tensor:
     directions = torch.cat([axes, -axes])
 
     def cost(unit: Tensor) -> Tensor:
-        outside = sample.score(unit.flatten(0, 1)).view(unit.shape[:2]) > sample.threshold
-        return (unit * directions[:, None]).sum(-1).masked_fill(outside, torch.inf)
+        return (unit * directions[:, None]).sum(-1)
+
+    def admits(unit: Tensor) -> Tensor:
+        return sample.score(unit) <= sample.threshold
 
     foremost = (directions @ sample.points.T).topk(
         min(MEMBERS // 2, len(sample.points)), largest=False
     )
-    # The foremost points were in the set when they were weighed, whatever rounding says now.
-    reached = evolve(cost, sample.points[foremost.indices], stream, effort)[1][:, 0]
-    low, high = reached.minimum(foremost.values[:, 0]).chunk(2)
+    low, high = evolve(cost, sample.points[foremost.indices], stream, effort, admits)[1][
+        :, 0
+    ].chunk(2)
     return torch.stack([low, -high])

@@ -22,6 +22,7 @@ class Kriging:
     Attributes:
         noisy: whether a second call at one point may give another result.
         scales: from each output to its latent one; by default, they are the same.
+        called: the inputs of the results, in the user's units, if they are known.
     """
 
     processes: Sequence[Process]
@@ -29,6 +30,7 @@ class Kriging:
     width: int
     noisy: bool = False
     scales: Sequence[Scale] = ()
+    called: Tensor | None = None
 
     def __post_init__(self) -> None:
         self.readouts = readouts(self.processes, self.mixing)
@@ -144,4 +146,5 @@ def side_by_side(parts: Sequence[Kriging]) -> Kriging:
     mixing = None
     if any(part.mixing is not None for part in parts):
         mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))
-    return Kriging(processes, mixing, parts[0].width, any(part.noisy for part in parts), scales)
+    noisy = any(part.noisy for part in parts)
+    return Kriging(processes, mixing, parts[0].width, noisy, scales, parts[0].called)

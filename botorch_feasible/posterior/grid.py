@@ -2,8 +2,7 @@
 
 Where the kernel is a product over the design block and the uncertain block, the mean on the
 whole grid is one matrix product, and the nodes' factor is computed once. Any other kernel takes a
-general path in chunks. So do tolerances, which mix the blocks; but they are small, so the mean at
-a few nodes usually gives that at all the others.
+general path in chunks. Tolerances mix the blocks, and take that of a `Skeleton` where they can.
 """
 
 from collections.abc import Callable
@@ -15,24 +14,14 @@ from torch import Tensor
 from botorch_feasible.inference.functionals import Functionals, NodeSums, PointSums, SplitSums
 from botorch_feasible.inference.kriging import Kriging
 from botorch_feasible.inference.process import Process, mix
-from botorch_feasible.numerics.cross import cross_pivots
-from botorch_feasible.numerics.devices import CPU, in_chunks
-from botorch_feasible.numerics.tensors import Stream, no_autograd
+from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.posterior.margin import Margin
+from botorch_feasible.posterior.skeleton import Skeleton
 from botorch_feasible.problems import Nodes, Region
-from botorch_feasible.problems.scenarios import remoteness
 from botorch_feasible.problems.uncertainty import Uncertainty
 
 Sums = Callable[[Tensor], list[Functionals]]
 Factors = tuple[Tensor, Process, Tensor, Tensor]
-
-# Designs on which anchors are chosen, further ones on which they are checked, and nodes for both.
-_CHOOSING, _CHECKING, _SAMPLED = 192, 64, 384
-# The error of interpolation that is aimed at, and the most that is accepted, as shares of the
-# mean's standard deviation over the nodes. The nodes' own error is about a hundredth of that.
-_AIMED, _ACCEPTED = 1e-4, 2e-3
-# With more than this share of the sampled nodes as anchors, too little would be saved.
-_ANCHORED = 1 / 3
 
 
 def is_separable(kriging: Kriging, uncertainty: Uncertainty) -> bool:
@@ -54,6 +43,9 @@ class Grid:
         kind = Grid if uncertainty.tolerances is None else AnchoredGrid
         return kind(kriging, uncertainty, nodes)
 
+    def build_on(self, other: Grid) -> None:
+        """Takes over what it can from a grid of the same means, on other nodes."""
+
     def inputs(self, designs: Tensor, index: Tensor | slice) -> Tensor:
         """`N x K x D` model inputs, for `N x K` nodes or for K that all designs share."""
         return self.uncertainty.combine(designs[:, None], self.nodes.values[index])
@@ -65,6 +57,14 @@ class Grid:
             designs,
             cost=len(self.nodes) * self.kriging.width,
         )
+
+    def _mixed(self, parts: list[Tensor]) -> Tensor:
+        """The same, from each process's `channels x N x M` means."""
+        # Each output's table stays contiguous, which is how it is read.
+        tables = parts[0] if len(parts) == 1 else torch.cat(parts)
+        if self.kriging.mixing is not None:
+            tables = torch.tensordot(self.kriging.mixing, tables, dims=1)
+        return tables.movedim(0, -1)
 
     def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
         """`N x K x p` posterior means at `N x K` nodes."""
@@ -108,53 +108,40 @@ class Grid:
 
 
 class AnchoredGrid(Grid):
-    """The general path at a few nodes, the *anchors*, and one matrix product for the others.
+    """Each process's means from a `Skeleton`, or by the general path if it has none that holds."""
 
-    Where that fails a check on fresh designs, as with a rough kernel, every node is computed.
-    """
+    _earlier: AnchoredGrid | None = None
+
+    def build_on(self, other: Grid) -> None:
+        self._earlier = other if isinstance(other, AnchoredGrid) else None
 
     def mean(self, designs: Tensor) -> Tensor:
-        if self._interpolation is None:
-            return super().mean(designs)
-        anchors, matrix = self._interpolation
-        known = anchors.mean(designs).permute(2, 0, 1)
-        centre = known.mean(-1, keepdim=True)
-        return ((known - centre) @ matrix).add_(centre).movedim(0, -1)
+        tables = []
+        for process, (skeleton, matrix) in zip(self.kriging.processes, self._parts, strict=True):
+            if matrix is None:
+                own = Grid(
+                    Kriging([process], None, self.kriging.width), self.uncertainty, self.nodes
+                )
+                tables.append(own.mean(designs).movedim(-1, 0))
+            else:
+                tables.append(skeleton.mean(designs, matrix))
+        return self._mixed(tables)
 
     @cached_property
-    @no_autograd
-    def _interpolation(self) -> tuple[Grid, Tensor] | None:
-        """The grid of K anchors, and the `K x M` matrix from their means to all the nodes'."""
-        space, outputs = self.uncertainty.space, self.kriging.n_outputs
-        unit = Stream(CPU, 0).sobol(_CHOOSING + _CHECKING, space.dim)
-        designs, sampled = space.from_unit(unit).to(self.kriging.device), self._sampled()
-        means = self._on(sampled).mean(designs).mT
-        spread = means.std(-1, correction=0, keepdim=True)
-        # Where the mean is nearly flat, its own spread would be rounding.
-        spread = spread.maximum(spread.median(0)[0] / 10).clamp_min(1e-300).flatten(0, 1)
-        # The first node is the level that the others are measured from.
-        table = (means - means[..., :1]).flatten(0, 1) / spread
-        choosing, checking = table.split([_CHOOSING * outputs, _CHECKING * outputs])
-        rows, columns = cross_pivots(choosing, _AIMED, max(1, int(_ANCHORED * len(sampled))))
-        whole = (
-            super().mean(designs[rows // outputs]).take_along_dim(rows[:, None, None] % outputs, 2)
-        )
-        basis = (whole - whole[:, :1])[..., 0] / spread[rows]
-        matrix = torch.linalg.solve_ex(basis[:, sampled[columns]], basis)[0]
-        errors = checking[:, columns] @ matrix[:, sampled] - checking
-        if not errors.square().mean(-1).max() <= _ACCEPTED**2:
-            return None
-        anchors = self._on(torch.cat([sampled[:1], sampled[columns]]))
-        return anchors, torch.cat([1 - matrix.sum(0, keepdim=True), matrix])
-
-    def _sampled(self) -> Tensor:
-        """The first nodes, which are spread evenly, and the outermost, so that none lies beyond."""
-        radius, first = remoteness(self.nodes.values), 2 * _SAMPLED // 3
-        radius[:first] = torch.inf
-        return radius.topk(min(_SAMPLED, len(radius)))[1].sort()[0]
-
-    def _on(self, index: Tensor) -> Grid:
-        return Grid(self.kriging, self.uncertainty, self.nodes.take(index))
+    def _parts(self) -> list[tuple[Skeleton, Tensor | None]]:
+        earlier, values = self._earlier, self.nodes.values
+        parts = []
+        for i, process in enumerate(self.kriging.processes):
+            matrix = None
+            if earlier is not None:
+                skeleton = earlier._parts[i][0]
+                same = earlier.nodes is self.nodes
+                matrix = earlier._parts[i][1] if same else skeleton.matrix(values, False)
+            if earlier is None or (matrix is None and not same):
+                skeleton = Skeleton(process, self.uncertainty, values, self.kriging.called)
+                matrix = skeleton.matrix(values, True)
+            parts.append((skeleton, matrix))
+        return parts
 
 
 class SplitGrid(Grid):
@@ -173,12 +160,8 @@ class SplitGrid(Grid):
     def mean(self, designs: Tensor) -> Tensor:
         means = []
         for factor, process, _, observed in self._with_factors(designs):
-            means.append(torch.addmm(process.constant, factor * process.weights, observed.T))
-        # Each output's table stays contiguous, which is how it is read.
-        tables = means[0][None] if len(means) == 1 else torch.stack(means)
-        if self.kriging.mixing is not None:
-            tables = torch.tensordot(self.kriging.mixing, tables, dims=1)
-        return tables.movedim(0, -1)
+            means.append(torch.addmm(process.constant, factor * process.weights, observed.T)[None])
+        return self._mixed(means)
 
     def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
         def at(part: Tensor, nodes: Tensor) -> Tensor:

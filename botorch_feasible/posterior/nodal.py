@@ -59,6 +59,7 @@ class NodalPosterior(SetPosterior):
         """The same posterior, on other nodes."""
         other = bare_copy(self)
         other._use(nodes)
+        other.grid.build_on(self.grid)
         return other
 
     def widened(self, factors: Tensor) -> Self:
@@ -73,7 +74,7 @@ class NodalPosterior(SetPosterior):
         fine, before, error = self, self.value(pilots), 0.0
         while not fine.nodes.exact:
             size = 4 * len(fine.nodes) if listed is None else len(listed)
-            fine = self.on(self.nodes_of(size))
+            fine = fine.on(self.nodes_of(size))
             after = fine.value(pilots)
             # The step from a quarter of the nodes is about twice the error that is left.
             error = 0.0 if fine.nodes.exact else displaced(shift(before, after)) / 2

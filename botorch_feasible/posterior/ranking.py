@@ -60,8 +60,10 @@ class RankedPosterior(NodalPosterior):
         share = self._chunked(
             lambda part: self.violations(part).sign().clamp_min(0) @ self.nodes.weights, designs
         )
-        if self.pool is not None:
-            close = (share - self.allowance).abs() <= self.close_call
+        if (
+            self.pool is not None
+            and (close := (share - self.allowance).abs() <= self.close_call).any()
+        ):
             share[close] = self.pool.violating_share(designs[close])
         return share
 
@@ -113,5 +115,5 @@ class RankedPosterior(NodalPosterior):
     def _chunked(self, function: Callable[..., Tensor], *rows: Tensor) -> Tensor:
         cost = 1 + len(self.nodes) * self.kriging.n_outputs // 2
         # Each chunk reads the nodes' whole factor, so very few rows at a time would be slow.
-        least = max(1, min(32, 2**21 // cost)) if self.separable else 1
+        least = max(1, min(32, 2**21 // cost))
         return in_chunks(function, *rows, cost=cost, least=least)

@@ -1,6 +1,5 @@
 """A search of the unit cube that needs no gradient."""
 
-import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.tensors import Stream
@@ -13,13 +12,18 @@ MEMBERS, _GENERATIONS, _PER_INPUT, _MOST_GENERATIONS = 48, 30, 8, 150
 
 
 def evolve(
-    cost: Score, population: Tensor, stream: Stream, effort: float = 1.0
+    cost: Score,
+    population: Tensor,
+    stream: Stream,
+    effort: float = 1.0,
+    admits: Score | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Differential evolution of G populations side by side (Zhang and Sanderson, 2009).
 
     Args:
         cost: from `G x P x d` points to `G x P` values to minimise; infinite where barred.
         effort: scales the number of generations, for a costly function.
+        admits: whether each of `N x d` points may join. It is asked only of those that would.
 
     Returns:
         The populations and their costs, each with its best member first.
@@ -36,7 +40,9 @@ def evolve(
         step = among(elite) - population + among(first) - among(second)
         trial = (population + (0.3 + 0.7 * stream.uniform(groups, size, 1)) * step).clamp(0, 1)
         tried = cost(trial)
-        population = trial.where((tried < costs)[..., None], population)
-        costs = torch.minimum(tried, costs)
+        better = tried < costs
+        if admits is not None and better.any():
+            better[better.clone()] = admits(trial[better])
+        population, costs = trial.where(better[..., None], population), tried.where(better, costs)
     costs, order = costs.sort()
     return among(order), costs
