@@ -50,7 +50,7 @@ class MovingNodes:
         basis = torch.eye(sum(sizes), dtype=torch.float64, device=kriging.device).split(sizes)
 
         def square(inputs: Tensor) -> Tensor:
-            root = kriging.draw(inputs, basis).movedim(-1, 1).flatten(1, 2)
+            root = kriging.draw(kriging.covariances(inputs), basis).movedim(-1, 1).flatten(1, 2)
             return root @ root.mT
 
         inputs = self._posterior.grid.inputs(self._designs, self.index)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import median_low
 from typing import ClassVar, NamedTuple
 
@@ -21,6 +21,7 @@ from botorch_feasible.posterior.integration import (
     integration_points,
     on_cube,
     thinned,
+    verdict_on_cube,
 )
 from botorch_feasible.problems import Observations
 from botorch_feasible.sampling import WeightedSample
@@ -215,7 +216,7 @@ class Assessment(Estimator):
     @no_autograd
     def sample(self) -> WeightedSample:
         stream, coarse, fine = self.stream(2), self.coarse, self.posterior
-        verdict = on_cube(fine, partial(_side, fine))
+        verdict = verdict_on_cube(fine, fine.contains)
         if (every := coarse.problem.every_design(stream)) is not None:
             (designs, weights), inside = every, fine.contains(every[0])
             return WeightedSample(verdict, coarse.space.to_unit(designs[inside]), weights[inside])
@@ -247,7 +248,3 @@ class Assessment(Estimator):
     @no_autograd
     def misclassified(self) -> float:
         return self.points.misclassified(self.contains(self.points.designs), self.probabilities)
-
-
-def _side(posterior: SetPosterior, designs: Tensor) -> Tensor:
-    return 1 - 2 * posterior.contains(designs).double()

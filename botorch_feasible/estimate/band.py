@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
-from botorch_feasible.posterior.integration import on_cube
+from botorch_feasible.posterior.integration import on_cube, verdict_on_cube
 from botorch_feasible.problems.observations import firsts
 from botorch_feasible.sampling import WeightedSample
 from botorch_feasible.sampling.importance import weigh
@@ -67,8 +67,16 @@ class SimultaneousBand:
     def value(self, designs: Tensor, width: float) -> Tensor:
         """`upper_bound`, made positive wherever the plug-in estimate says no, or is shunned."""
         bound = self.upper_bound(designs, width)
-        taken = self.posterior.contains(designs) & self.assessment.shunned.clear(designs)
-        return bound.where(taken, bound.clamp_min(1e-300))
+        return bound.where(self._taken(designs), bound.clamp_min(1e-300))
+
+    def contains(self, designs: Tensor, width: float) -> Tensor:
+        """Whether `value` is at most 0. The bound costs most, so it is asked last."""
+        if (taken := self._taken(designs)).any():
+            taken[taken.clone()] = self.upper_bound(designs[taken], width) <= 0
+        return taken
+
+    def _taken(self, designs: Tensor) -> Tensor:
+        return self.posterior.contains(designs) & self.assessment.shunned.clear(designs)
 
     @cached_property
     def depths(self) -> Tensor:
@@ -79,7 +87,7 @@ class SimultaneousBand:
     def sample(self, width: float) -> WeightedSample:
         """Weighted points of the inner set."""
         whole = self.assessment.sample
-        score = on_cube(self.posterior, partial(self.value, width=width))
+        score = verdict_on_cube(self.posterior, partial(self.contains, width=width))
         clear = self.assessment.shunned.clear(self.posterior.space.from_unit(whole.points))
         kept = (self.depths >= width) & clear
         if self._complete or whole.weights[kept].sum() >= _REUSED * whole.volume:

@@ -44,6 +44,11 @@ class Conservative(Estimator):
             return designs.new_ones(len(designs))
         return self._band.value(designs, self._width)
 
+    def contains(self, designs: Tensor) -> Tensor:
+        if math.isinf(self._width):
+            return super().contains(designs)
+        return self._band.contains(designs, self._width)
+
     @cached_property
     @no_autograd
     def sample(self) -> WeightedSample:

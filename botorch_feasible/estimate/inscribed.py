@@ -2,7 +2,7 @@
 
 A box is `2 x d` bounds, and a *probe* is a place in it, in shares of its sides. The volume is
 maximised with a few probes kept in the set. Those at which the result sticks out most join them,
-and so on. Every box that is kept has first been shrunk until no probe sticks out.
+and so on. The box that is returned has been shrunk until none of very many probes sticks out.
 """
 
 from collections.abc import Callable, Iterator
@@ -136,32 +136,39 @@ class Inscriber:
     def _shrunk(self, box: Tensor, core: Tensor, count: int) -> Tensor | None:
         """The box, drawn towards its `core` until no probe sticks out; None if that fails."""
         for attempt in range(_SHRINKS):
-            worst, forbidden = self._worst(box, count), self._forbidden(box)
-
-            def fits(flat: Tensor, worst: Tensor = worst, forbidden: Tensor = forbidden) -> Tensor:
-                trial = flat.view(2, -1)
-                holds = self._holds(_at(trial, worst)).all()
-                return (holds & self._allowed(_at(trial, forbidden)).all())[None]
-
-            if fits(box):
-                return box
-            box = bisect(fits, core.view(1, -1), box.view(1, -1))[0].view(2, -1)
-            box = box.lerp(core, _CLEARANCE * 2**attempt)
-            if not (box[0] < box[1]).all():
-                break
+            drawn = self._drawn_in(box, core, self._worst(box, count), _CLEARANCE * 2**attempt)
+            if drawn is box or drawn is None:
+                return drawn
+            box = drawn
         return None
+
+    def _drawn_in(self, box: Tensor, core: Tensor, worst: Tensor, clear: float) -> Tensor | None:
+        """The box itself if these probes hold; else that much `clear` of where they first do."""
+        out, forbidden = worst[~self._holds(_at(box, worst))][:_CUTS], self._forbidden(box)
+        if len(out) + len(forbidden) == 0:
+            return box
+
+        def fits(flat: Tensor) -> Tensor:
+            trial = flat.view(2, -1)
+            holds = self._allowed(_at(trial, forbidden)).all()
+            return (holds & self._holds(_at(trial, out)).all() if len(out) else holds)[None]
+
+        box = bisect(fits, core.view(1, -1), box.view(1, -1))[0].view(2, -1).lerp(core, clear)
+        return box if (box[0] < box[1]).all() else None
 
     def _grown(self, best: Tensor) -> Tensor:
         trial, probes, planes = best, best[:0], best.new_zeros(0, best.shape[1] + 1)
+        worst = self._worst(trial, _FEW)
         for _ in range(_ROUNDS):
-            worst = self._worst(trial, _FEW).round(decimals=2)
+            cuts = worst.round(decimals=2)
             # Climbers often meet, and a cut that is repeated makes the optimiser's step singular.
-            fresh = ~(worst[:, None] == worst).all(-1).tril(-1).any(-1)
-            probes = torch.cat([probes, worst[fresh][:_CUTS]]).unique(dim=0)
+            fresh = ~(cuts[:, None] == cuts).all(-1).tril(-1).any(-1)
+            probes = torch.cat([probes, cuts[fresh][:_CUTS]]).unique(dim=0)
             planes = torch.cat([planes, self._tangents(trial, best.mean(0))])
             trial = self._optimum(best, probes, planes)
             settled = _log_volume(trial) < _log_volume(best) + _GAIN
-            shrunk = self._shrunk(trial, self._core(best), _FEW)
+            worst = self._worst(trial, _FEW)
+            shrunk = self._drawn_in(trial, self._core(best), worst, _CLEARANCE)
             # Of two equal boxes the newer is better: it has not been drawn off the cube's faces.
             if shrunk is not None and _log_volume(shrunk) > _log_volume(best) - _GAIN:
                 best = shrunk

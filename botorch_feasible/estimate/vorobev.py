@@ -18,7 +18,7 @@ _JUDGED = 8192
 # A probability nearer than this to 0 or 1 is beyond what sample paths resolve.
 _RESOLVED = 1e-3
 # The effort if each design needs sample paths.
-_PATH_EFFORT = 0.125
+_PATH_EFFORT = 1 / 16
 
 
 class Vorobev(Estimator):
@@ -28,9 +28,10 @@ class Vorobev(Estimator):
     def __init__(self, assessment: Assessment) -> None:
         self.assessment, posterior = assessment, assessment.posterior
         self.effort = _PATH_EFFORT if posterior.by_paths else 1.0
-        size = int(self.effort * _DOUBTFUL)
-        self._points = points = integration_points(
-            posterior, assessment.stream(6), size, _PRECISION
+        self._points = points = (
+            assessment.points
+            if posterior.by_paths
+            else integration_points(posterior, assessment.stream(6), _DOUBTFUL, _PRECISION)
         )
         self._probabilities = p = posterior.probability(points.designs)
         # Sure designs count alike in both volumes, so those in doubt settle the level.

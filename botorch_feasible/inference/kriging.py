@@ -124,19 +124,29 @@ class Kriging:
         means = [process.mean(process.prior.features(rows)) for process in self.processes]
         return mix(torch.cat(means, dim=-1), self.mixing)
 
-    def draw(self, inputs: Tensor, normals: Sequence[Tensor]) -> Tensor:
-        """`N x K x S x p` draws of the error of the mean, joint over each row's K inputs.
+    def covariances(self, inputs: Tensor) -> list[Tensor]:
+        """Of each process: the posterior's, among each row's K of `N x K x D` inputs."""
+        return [process.covariance(process.prior.features(inputs)) for process in self.processes]
+
+    def draw(self, covariances: Sequence[Tensor], normals: Sequence[Tensor]) -> Tensor:
+        """`N x K x S x p` draws of the error of the mean, which has these `covariances`.
 
         Args:
-            inputs: `N x K x D`.
             normals: for each process, `(K channels) x S` standard normal numbers.
         """
         errors = []
-        for process, normal in zip(self.processes, normals, strict=True):
-            covariance = process.covariance(process.prior.features(inputs))
+        for process, covariance, normal in zip(self.processes, covariances, normals, strict=True):
             error = sampling_root(covariance, process.floor) @ normal
-            errors.append(error.unflatten(-2, (inputs.shape[-2], -1)).mT)
-        return mix(torch.cat(errors, dim=-1), self.mixing)
+            errors.append(error.unflatten(-2, (-1, process.prior.channels)).movedim(-2, 0))
+        return self.mixed(errors)
+
+    def mixed(self, parts: Sequence[Tensor]) -> Tensor:
+        """`... x p` outputs, from each process's `channels x ...` values."""
+        # Each output's table stays contiguous, which is how it is read.
+        tables = parts[0] if len(parts) == 1 else torch.cat(list(parts))
+        if self.mixing is not None:
+            tables = torch.tensordot(self.mixing, tables, dims=1)
+        return tables.movedim(0, -1)
 
 
 def side_by_side(parts: Sequence[Kriging]) -> Kriging:

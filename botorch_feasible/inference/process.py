@@ -73,7 +73,7 @@ class Prior:
         table = in_chunks(
             lambda part: self.correlation(part, f2, start),
             rows,
-            cost=len(f2) * (1 + f1.shape[-1] // 4),
+            cost=len(f2) * self.kernel.cost(f1.shape[-1]),
             least=32,
         )
         return table.view(*f1.shape[:-1], len(f2))

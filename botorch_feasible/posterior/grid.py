@@ -58,20 +58,12 @@ class Grid:
             cost=len(self.nodes) * self.kriging.width,
         )
 
-    def _mixed(self, parts: list[Tensor]) -> Tensor:
-        """The same, from each process's `channels x N x M` means."""
-        # Each output's table stays contiguous, which is how it is read.
-        tables = parts[0] if len(parts) == 1 else torch.cat(parts)
-        if self.kriging.mixing is not None:
-            tables = torch.tensordot(self.kriging.mixing, tables, dims=1)
-        return tables.movedim(0, -1)
-
     def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
         """`N x K x p` posterior means at `N x K` nodes."""
         return self.kriging.mean(self.inputs(designs, index))
 
     def prepared(self, designs: Tensor) -> Tensor:
-        """The designs, with any further columns that spare work in `mean`, `mean_at`, `moments`."""
+        """The designs, with any further columns that spare work in the methods for moments."""
         return designs
 
     def sums(self, index: Tensor, coefficients: Tensor) -> Sums:
@@ -99,6 +91,10 @@ class Grid:
         law = self.law(designs, index, region)
         return law.mean.view(*index.shape, -1), law.sd.view(*index.shape, -1)
 
+    def covariances(self, designs: Tensor, index: Tensor) -> list[Tensor]:
+        """Of each process, among each design's K of `N x K` nodes."""
+        return self.kriging.covariances(self.inputs(designs, index))
+
     def update(self, designs: Tensor, index: Tensor, region: Region) -> Callable[[Tensor], Tensor]:
         """From `b x q x D` inputs to `N x b x Q x p x K` moves of these means, per unit of Z."""
         return partial(self._moves, self.law(designs, index, region), index.shape)
@@ -125,7 +121,7 @@ class AnchoredGrid(Grid):
                 tables.append(own.mean(designs).movedim(-1, 0))
             else:
                 tables.append(skeleton.mean(designs, matrix))
-        return self._mixed(tables)
+        return self.kriging.mixed(tables)
 
     @cached_property
     def _parts(self) -> list[tuple[Skeleton, Tensor | None]]:
@@ -161,7 +157,7 @@ class SplitGrid(Grid):
         means = []
         for factor, process, _, observed in self._with_factors(designs):
             means.append(torch.addmm(process.constant, factor * process.weights, observed.T)[None])
-        return self._mixed(means)
+        return self.kriging.mixed(means)
 
     def mean_at(self, designs: Tensor, index: Tensor) -> Tensor:
         def at(part: Tensor, nodes: Tensor) -> Tensor:
@@ -174,6 +170,8 @@ class SplitGrid(Grid):
         return in_chunks(at, designs, index, cost=index.shape[1] * self.kriging.count, least=32)
 
     def prepared(self, designs: Tensor) -> Tensor:
+        if designs.shape[1] > self._start:
+            return designs
         return torch.cat([designs, *(factor for factor, *_ in self._with_factors(designs))], -1)
 
     def sums(self, index: Tensor, coefficients: Tensor) -> Sums:
@@ -193,12 +191,25 @@ class SplitGrid(Grid):
         for factor, process, features, observed in self._with_factors(designs):
             prior, correlation = process.prior, factor[:, None] * observed[index]
             means.append(process.constant + correlation @ process.weights)
-            own = prior.diagonal(prior.features(designs[:, : self._start]))[:, None] * prior.scale
-            own = own * prior.diagonal(features[index], self._start)
+            own = self._variance(process, designs) * prior.diagonal(features[index], self._start)
             variance = own - process.whiten(correlation).square().sum(-1)
             variances.append(variance.clamp_min(process.floor))
         variance = mix(torch.stack(variances, -1), None if mixing is None else mixing.square())
         return mix(torch.stack(means, -1), mixing), variance.sqrt()
+
+    def covariances(self, designs: Tensor, index: Tensor) -> list[Tensor]:
+        tables = []
+        for factor, process, features, observed in self._with_factors(designs):
+            own, whitened = features[index], process.whiten(factor[:, None] * observed[index])
+            prior = process.prior.correlation(own, own, self._start)
+            prior = prior * self._variance(process, designs)[..., None]
+            tables.append(torch.baddbmm(prior, whitened, whitened.mT, alpha=-1))
+        return tables
+
+    def _variance(self, process: Process, designs: Tensor) -> Tensor:
+        """`N x 1`: the prior's, but for the nodes' factor."""
+        prior = process.prior
+        return prior.diagonal(prior.features(designs[:, : self._start]))[:, None] * prior.scale
 
     def update(self, designs: Tensor, index: Tensor, region: Region) -> Callable[[Tensor], Tensor]:
         return partial(self._split_moves, designs, self._with_factors(designs), index)

@@ -115,6 +115,15 @@ def on_cube(posterior: Verdicts, function: Callable[[Tensor], Tensor]) -> Score:
     return partial(_score, posterior, function)
 
 
+def verdict_on_cube(posterior: Verdicts, contains: Callable[[Tensor], Tensor]) -> Score:
+    """The same of a set: -1 inside it, and 1 outside."""
+    return on_cube(posterior, partial(_side, contains))
+
+
+def _side(contains: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
+    return 1 - 2 * contains(designs).double()
+
+
 def _score(posterior: Verdicts, function: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
     designs = posterior.chart.from_unit(unit)
     if posterior.problem.constraint is None:

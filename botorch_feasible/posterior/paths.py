@@ -18,11 +18,11 @@ from botorch_feasible.posterior.ranking import RankedPosterior
 from botorch_feasible.problems.nodes import thin
 
 # Nodes whose variance is computed, and those that are drawn jointly, at a cost of their cube.
-_SHORTLISTED, _DRAWN = 384, 112
+_SHORTLISTED, _DRAWN = 256, 112
 # Nodes on which the largest standard deviation at a design is looked for.
 _PROBED = 24
 # Beyond so many of that standard deviation from the boundary, a design is settled.
-_SETTLED = 6.0
+_SETTLED = 4.5
 # At so many times the allowed weight, the nodes about the pivot decide, not those about the limit.
 _FAR = 10.0
 
@@ -130,14 +130,19 @@ class Paths:
     def _violations(self, designs: Tensor, nodes: Unsettled) -> Tensor:
         """`N x K x count`, along the paths."""
         posterior = self.posterior
-        errors = posterior.kriging.draw(posterior.grid.inputs(designs, nodes.index), self._normals)
-        return posterior.faces.violation(errors + nodes.means[:, :, None])
+        errors = posterior.kriging.draw(
+            posterior.grid.covariances(designs, nodes.index), self._normals
+        )
+        return posterior.faces.violation(errors.add_(nodes.means[:, :, None]))
 
     def _chunked(self, function: Callable[[Tensor], Tensor], designs: Tensor) -> Tensor:
         cost = max(
             self.size * self.count * self.posterior.kriging.n_outputs, len(self.posterior.nodes)
         )
-        return in_chunks(function, designs, cost=cost // 4)
+        return self.posterior.in_blocks(
+            lambda part: in_chunks(function, self.posterior.grid.prepared(part), cost=cost // 8),
+            designs,
+        )
 
     def probability(self, designs: Tensor) -> Tensor:
         """The share of paths along which each design is in the set."""

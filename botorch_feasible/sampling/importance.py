@@ -5,8 +5,6 @@ mixture fitted to its particles is unbiased, and tells its own error. Where that
 because the set is thin, a thicker one is measured, and narrowed.
 """
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
@@ -53,19 +51,20 @@ def weigh(
         draws, everywhere = draws[inside], everywhere and bool(inside.all())
         points.append(draws)
         weights.append(1 / (count + (_DRAWS - count) * mixture.density(draws)))
-        sample = WeightedSample(
-            score, torch.cat(points), torch.cat(weights) / len(weights), threshold
-        )
-        variance = float(sample.weights.square().sum()) - sample.volume**2 / (_DRAWS * len(weights))
-        if sample.volume > 0 and variance <= (precision * sample.volume) ** 2:
+        shares = torch.cat(weights) / len(weights)
+        volume = float(shares.sum())
+        variance = float(shares.square().sum()) - volume**2 / (_DRAWS * len(weights))
+        if volume > 0 and variance <= (precision * volume) ** 2:
             break
-        if sample.volume == 0 and round_ >= 1 and not (score(particles) <= threshold).any():
+        if volume == 0 and round_ >= 1 and not (score(particles) <= threshold).any():
             break
         if round_ < _REFITS and len(draws) > 4 * dim:
-            uniform = min(0.9, max(_UNIFORM, 2 * sample.volume))
-            particles = sample.points[residual_resample(sample.weights.sqrt(), _DRAWS // 4, stream)]
+            uniform = min(0.9, max(_UNIFORM, 2 * volume))
+            particles = draws[residual_resample(shares.sqrt(), _DRAWS // 4, stream)]
     # A set that no draw misses is the whole cube, whose volume needs no estimate.
-    return replace(sample, weights=sample.weights / sample.weights.sum()) if everywhere else sample
+    return WeightedSample(
+        score, torch.cat(points), shares / volume if everywhere else shares, threshold
+    )
 
 
 def measure(

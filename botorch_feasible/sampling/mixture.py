@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.numerics.linalg import add_diagonal
 from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.sampling.designs import farthest
@@ -40,12 +39,9 @@ class StudentMixture:
     def sample(self, size: int, stream: Stream) -> Tensor:
         component = residual_resample(self.shares, size, stream)[stream.permutation(size)]
         radius = stream.normal(size, _FREEDOM).square().mean(-1, keepdim=True).rsqrt()
-        steps = in_chunks(
-            lambda which, normal: (self.roots[which] @ normal)[..., 0],
-            component,
-            stream.normal(size, self.dim, 1),
-            cost=self.dim**2,
-        )
+        # A step from every component costs less than a matrix for every draw.
+        steps = stream.normal(size, self.dim) @ self.roots.mT
+        steps = steps[component, torch.arange(size, device=stream.device)]
         return self.centres[component] + radius * steps
 
     def density(self, points: Tensor) -> Tensor:

@@ -9,6 +9,8 @@ from botorch_feasible.sampling.walk import Score, Walk, residual_resample
 
 # Moves that make resampled points distinct.
 _MOVES = 6
+# The least particles of a walk, which learns its steps from them.
+_COMPANY = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +33,13 @@ class WeightedSample:
 
     def draw(self, size: int, stream: Stream) -> Tensor:
         """`size` distinct points, uniform in the set."""
-        # A walk learns its steps from the other particles, so it needs some company.
-        count, walk = max(size, 128), Walk(self.score, stream)
+        count, walk = max(size, _COMPANY), Walk(self.score, stream)
         points, scores = self.resample(count, stream), self.weights.new_zeros(count)
         for _ in range(20):
-            if len(points.unique(dim=0)) == count:
+            _, copy_of, copies = points.unique(dim=0, return_inverse=True, return_counts=True)
+            if not (repeated := copies[copy_of] > 1).any():
                 break
-            points, scores = walk.move(points, scores, self.threshold, _MOVES)
+            repeated[:_COMPANY] = True
+            moved = walk.move(points[repeated], scores[repeated], self.threshold, _MOVES)
+            points[repeated], scores[repeated] = moved
         return points[:size]

@@ -131,7 +131,9 @@ def test_an_interval_of_a_rare_failure_counts_the_error_of_the_model():
     inputs = torch.cat([design.expand(len(nodes), 1), nodes.values], dim=-1)
     normals = torch.randn(len(nodes), 2000, generator=torch.Generator().manual_seed(0)).double()
     with torch.no_grad():
-        paths = posterior.kriging.draw(inputs[None], [normals])[0, ..., 0]
+        paths = posterior.kriging.draw(posterior.kriging.covariances(inputs[None]), [normals])[
+            0, ..., 0
+        ]
         shares = nodes.weights @ (paths + posterior.kriging.mean(inputs) > 0).double()
         drawn = Paths(posterior.measuring()).violating_shares(design)[0]
     ends = shares.new_tensor([0.05, 0.95])

@@ -33,6 +33,10 @@ class Kernel(ABC):
         """One for each column of `theta`, whose batch dimensions broadcast with the points'."""
         return []
 
+    def cost(self, dim: int) -> int:
+        """About how many numbers it holds at once for a pair of points with so many features."""
+        return 1 + dim // 4
+
     def splits_at(self, column: int) -> bool:
         """Whether it is a product of a factor before this column and one from it on."""
         return False

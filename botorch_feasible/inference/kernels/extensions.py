@@ -33,6 +33,9 @@ class Extension(Stationary):
     def label(self) -> str:
         return f"{self.base.label} {type(self).__name__}"
 
+    def cost(self, dim: int) -> int:
+        return self.base.cost(dim)
+
 
 @dataclass(frozen=True)
 class WithOwnEffect(Extension):

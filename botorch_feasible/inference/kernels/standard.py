@@ -32,7 +32,7 @@ _REST_INVERSE_LENGTH = Parameter(-2.0, 4.0, 0.5, 0.0)
 
 def _decay(x: Tensor) -> Tensor:
     """exp(-x); exp2 is several times faster, unless it underflows."""
-    return (x * -_LOG2E).clamp_min(-400).exp2()
+    return (x * -_LOG2E).clamp_min_(-400).exp2_()
 
 
 def _scaled(
@@ -104,6 +104,9 @@ class NamedKernel(Kernel):
 
 class Stationary(NamedKernel):
     """A kernel that is 1 where two points meet, and falls with their differences."""
+
+    def cost(self, dim: int) -> int:
+        return 1 if self.radial else super().cost(dim)
 
     def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
         return x.new_ones(()).expand(x.shape[:-1])
