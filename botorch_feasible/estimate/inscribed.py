@@ -21,8 +21,10 @@ from botorch_feasible.sampling.walk import Score
 
 # Probes for the cheap known constraint, for the model's last word, and for the model on the way.
 _MANY, _THOROUGH, _FEW = 2**14, 2048, 256
+# With fewer inputs than this, the model gets fewer probes in proportion.
+_WIDE = 6
 # The worst probes climb by these shares of a side, and the very worst become cuts.
-_CLIMBERS, _CLIMBS, _CUTS = 24, (1.0, 0.4, 0.15, 0.06, 0.02), 8
+_CLIMBERS, _CLIMBS, _CUTS = 12, (1.0, 0.4, 0.15, 0.06, 0.02), 8
 # The most rounds of cuts, and the gain in log volume under which they end.
 _ROUNDS, _GAIN = 12, 0.01
 # Evaluations by the optimiser in a round: more go to line searches along a quantile's kinks.
@@ -111,6 +113,7 @@ class Inscriber:
 
     def _probes(self, count: int) -> Tensor:
         """Corners, and at least as many points of the edges, faces and interior."""
+        count = count * min(len(self._scale), _WIDE) // _WIDE
         return torch.cat([self._lattice[: count // 2], self._lattice[-count // 2 :]])
 
     def _worst(self, box: Tensor, count: int) -> Tensor:

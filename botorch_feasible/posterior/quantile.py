@@ -54,9 +54,9 @@ _MIDDLE = 10
 _JOINT_DESIGNS, _SIZING_PATHS = 160, 128
 # Falls are sized by their mean beyond this share of the paths, over that of a normal law.
 _TAIL, _NORMAL_TAIL = 0.125, 1.647
-# Deviations are averaged over so many ranks on each side of the pivot. More cost a solve each, and
-# tell the quantile's own no better. They lie within this share of the ranks before it, and so many.
-_AVERAGED, _NEAR, _MOST_NEAR = 2, 0.25, 16
+# Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
+# Fewer save solves, but their noise makes a box a fifth smaller.
+_NEAR, _MOST_NEAR = 0.25, 16
 
 
 class QuantilePosterior(RankedPosterior):
@@ -288,12 +288,9 @@ class QuantilePosterior(RankedPosterior):
 
     def _quantile_and_sd(self, designs: Tensor) -> tuple[Tensor, Tensor]:
         reach = min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
-        stride = max(1, reach // _AVERAGED)
-        reach = stride * min(reach, _AVERAGED)
 
         def both(part: Tensor) -> Tensor:
             index, means = self.near_pivot(part := self.grid.prepared(part), reach)
-            index = index[:, ::stride]
             variances = self.node_intervals(part, index, 0.5).diff(dim=-1)[..., 0].square()
             weights = self.nodes.weights[index].clamp_min(1e-300)
             sd = ((weights * variances).sum(-1) / weights.sum(-1)).clamp_min(1e-300).sqrt()
