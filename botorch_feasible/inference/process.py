@@ -18,7 +18,7 @@ from torch.nn.functional import pad
 from botorch_feasible.inference.kernels import Kernel
 from botorch_feasible.inference.scale import IDENTITY, Scale
 from botorch_feasible.numerics.devices import in_chunks
-from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky, leave_one_out
+from botorch_feasible.numerics.linalg import add_diagonal, jittered_cholesky, leave_one_out, solved
 
 # A posterior variance under this share of the prior's is rounding error.
 ROUNDING = 1e-15
@@ -110,7 +110,7 @@ class Process:
             factor = jittered_cholesky(covariance, self.floor)
         self.factor = factor
         residual = (targets - prior.mean(features))[:, None]
-        self.weights = prior.scale * torch.cholesky_solve(residual, factor)[:, 0]
+        self.weights = prior.scale * solved(factor, residual)[:, 0]
 
     @property
     def constant(self) -> Tensor:
@@ -158,11 +158,11 @@ class Process:
     def whiten(self, correlation: Tensor) -> Tensor:
         """L^-1 k, for `... x n` prior correlations with the observations."""
         rows = correlation.reshape(-1, correlation.shape[-1]) * self.prior.scale
-        solved = [
+        parts = [
             torch.linalg.solve_triangular(self.factor, part.T, upper=False).T
             for part in (rows.split(_MOST_SOLVED) if len(rows) > _MOST_SOLVED else [rows])
         ]
-        return (solved[0] if len(solved) == 1 else torch.cat(solved)).reshape(correlation.shape)
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).reshape(correlation.shape)
 
     def whitened(self, features: Tensor) -> Tensor:
         return self.whiten(self.prior.table(features, self.features))

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# Columns of an inverse that are held at once.
+_COLUMNS = 1024
+
 
 def squared_distance(x1: Tensor, x2: Tensor) -> Tensor:
     """`... x a x b` squared distances between `... x a x d` and `... x b x d`, in one product."""
@@ -66,5 +69,17 @@ def leave_one_out(factor: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
         factor: the `... x n x n` Cholesky factor of the observations' covariance.
         residuals: `... x n x p`, about the prior mean. The variances are `... x n x 1`.
     """
-    variance = 1 / torch.cholesky_inverse(factor).diagonal(dim1=-2, dim2=-1)[..., None]
-    return torch.cholesky_solve(residuals, factor) * variance, variance
+    count, precisions = factor.shape[-1], []
+    # The inverse factor's columns start at the diagonal, so blocks of them spare two thirds.
+    for first in range(0, count, _COLUMNS):
+        rest = factor[..., first:, first:]
+        units = torch.eye(count - first, min(_COLUMNS, count - first), device=rest.device).to(rest)
+        precisions.append(torch.linalg.solve_triangular(rest, units, upper=False).square().sum(-2))
+    variance = 1 / torch.cat(precisions, dim=-1)[..., None]
+    return solved(factor, residuals) * variance, variance
+
+
+def solved(factor: Tensor, columns: Tensor) -> Tensor:
+    """`torch.cholesky_solve`, which would copy the factor."""
+    half = torch.linalg.solve_triangular(factor, columns, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from botorch_feasible.inference.kernels.algebra import Kernel, Parameter
 from botorch_feasible.numerics.linalg import squared_distance
@@ -156,18 +157,35 @@ class Quadratic(NamedKernel):
     def splits_at(self, column: int) -> bool:
         return True
 
-    def _basis(self, theta: Tensor, x: Tensor, start: int) -> Tensor:
-        """`... x d x a x 3`: the constant, the line and the parabola, scaled."""
-        sizes = theta[..., :-2].unflatten(-1, (2, -1))[..., start : start + x.shape[-1], None].exp()
-        line, parabola = sizes[..., 0, :, :] * x.mT, sizes[..., 1, :, :] * (3 * x.mT**2 - 0.25)
-        return torch.stack([torch.ones_like(line), line, parabola], dim=-1)
+    def _variances(self, theta: Tensor, start: int, count: int) -> Tensor:
+        """`... x d x 1 x 3`: of each input's constant, line and parabola."""
+        logs = theta[..., :-2].unflatten(-1, (2, -1))[..., start : start + count].mT
+        return pad(2 * logs, (1, 0)).exp()[..., None, :]
 
     def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
         gap = _gaps(*_scaled(theta[..., -1:], x1, x2, 0, math.sqrt(_LOG2E)))
         rest = torch.addcmul(theta[..., -2, None, None, None] * _LOG2E, gap, gap, value=-1).exp2_()
-        first = self._basis(theta, x1, start)
-        second = first if x2 is x1 else self._basis(theta, x2, start)
+        first = _polynomials(x1)
+        second = first if x2 is x1 else _polynomials(x2)
+        second = second * self._variances(theta, start, x1.shape[-1])
         return _Product.apply((first @ second.mT).add_(rest))
+
+    def diagonal(self, theta: Tensor, x: Tensor, start: int = 0) -> Tensor:
+        _, line, parabola = self._variances(theta, start, x.shape[-1])[..., 0, :].unbind(-1)
+        squares = x.square()
+        factors = torch.addcmul(1 + theta[..., -2:-1].exp(), line, squares)
+        factors = torch.addcmul(factors, parabola, _parabola(squares).square())
+        return _Product.apply(factors[..., None, None])[..., 0, 0]
+
+
+def _parabola(squares: Tensor) -> Tensor:
+    """Its mean over the cube is 0."""
+    return 3 * squares - 0.25
+
+
+def _polynomials(x: Tensor) -> Tensor:
+    """`... x d x a x 3`: the constant, the line and the parabola, at `... x a x d` points."""
+    return torch.stack([torch.ones_like(x.mT), x.mT, _parabola(x.mT.square())], dim=-2).mT
 
 
 class Matern(Stationary):
