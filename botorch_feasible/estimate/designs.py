@@ -109,7 +109,7 @@ def _clear_bound(band: SimultaneousBand, width: float, designs: Tensor) -> Tenso
 def _minima(assessment: Assessment, score: Score, points: Tensor) -> Tensor:
     """Designs of low score, the best first, bred from the best of some points of the cube."""
     members = points[score(points).argsort()[:MEMBERS]]
-    bred = evolve(lambda unit: score(unit[0])[None], members[None], assessment.stream(11))
+    bred = evolve(lambda unit, _: score(unit[0])[None], members[None], assessment.stream(11))
     return assessment.coarse.space.from_unit(bred[0][0])
 
 

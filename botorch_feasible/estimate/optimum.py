@@ -1,7 +1,7 @@
 """The best design that qualifies, and how much might still be gained."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -12,7 +12,6 @@ from botorch_feasible.estimate.band import lone_width
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
-from botorch_feasible.posterior.integration import DOUBT
 from botorch_feasible.sampling import WeightedSample
 
 # The search finds wherever the model is too hopeful, so its promise may fail at so many places.
@@ -100,18 +99,12 @@ class Optimum(Assessment, of=OptimumPosterior):
         coarse, rough = self.coarse, self.coarse.tried
         if len(rough.cheapest(sure=False).designs) == 0:
             return None
-        cautious = self._cautious(level)
-
-        def ends(designs: Tensor) -> Tensor:
-            high = self._bound(cautious, level, designs)
-            return torch.stack([self.posterior.lower_bound(designs), high], dim=-1)
-
-        starters = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]
-        if coarse.space.enumerable:
-            starters = [rough.designs]
-        first = coarse.judged(torch.cat([*starters, rough.designs[:_STARTERS]]), ends)
-        tried = coarse.searched(first, ends, self.stream(11), DOUBT, _EFFORT)
-        sure = tried.cheapest(sure=True).spaced(_CHECKED)
+        cautious, starters = self._cautious(level), rough.designs
+        if not coarse.space.enumerable:
+            near = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]
+            starters = torch.cat([*near, starters[:_STARTERS]])
+        bound = partial(self._bound, cautious, level)
+        sure = coarse.cheapest(starters, bound, True, self.stream(11), _EFFORT).spaced(_CHECKED)
         if len(sure.designs) == 0:
             return None
         # Several limits, or several nodes, can together leave a design short of its level.
@@ -120,10 +113,12 @@ class Optimum(Assessment, of=OptimumPosterior):
         )
         if len(likely.designs) == 0:
             return None
+        starters = torch.cat([starters, sure.designs])
+        hoped = coarse.cheapest(starters, self.posterior.lower_bound, False, self.stream(12), 1.0)
         mean, high = coarse.costs.stated(
             torch.stack([likely.costs[0], likely.bounds()[0, 1]])
         ).tolist()
-        return Best(likely.designs[0], mean, abs(high - mean), *coarse.gain(likely, tried))
+        return Best(likely.designs[0], mean, abs(high - mean), *coarse.gain(likely, hoped))
 
 
 class NearBest(Assessment):

@@ -57,16 +57,16 @@ def extent(sample: WeightedSample, stream: Stream, effort: float) -> Tensor:
     axes = torch.eye(dim, dtype=torch.float64, device=stream.device)
     directions = torch.cat([axes, -axes])
 
-    def cost(unit: Tensor) -> Tensor:
-        return (unit * directions[:, None]).sum(-1)
-
-    def admits(unit: Tensor) -> Tensor:
-        return sample.score(unit) <= sample.threshold
+    def cost(unit: Tensor, bar: Tensor) -> Tensor:
+        reach = (unit * directions[:, None]).sum(-1)
+        # The first points were in the set when they were weighed, whatever rounding says now.
+        if (ahead := (reach < bar) & bar.isfinite()).any():
+            outside = sample.score(unit[ahead]) > sample.threshold
+            reach[ahead] = reach[ahead].masked_fill(outside, torch.inf)
+        return reach
 
     foremost = (directions @ sample.points.T).topk(
         min(MEMBERS // 2, len(sample.points)), largest=False
     )
-    low, high = evolve(cost, sample.points[foremost.indices], stream, effort, admits)[1][
-        :, 0
-    ].chunk(2)
+    low, high = evolve(cost, sample.points[foremost.indices], stream, effort)[1][:, 0].chunk(2)
     return torch.stack([low, -high])

@@ -7,7 +7,7 @@ points, so any look-ahead criterion then values a call by what it can change of 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from botorch_feasible.posterior.quantile import QuantilePosterior
 from botorch_feasible.problems import Observations, Problem
 from botorch_feasible.problems.objective import Objective
 from botorch_feasible.sampling.evolution import MEMBERS, evolve
+from botorch_feasible.sampling.walk import Score
 
 # Space-filling designs that a search starts from, and the newest calls that join them.
 _FIRST, _SEEN = 768, 16
@@ -62,6 +63,10 @@ class Tried(NamedTuple):
     ends: Tensor
     costs: Tensor
     sd: Tensor
+
+    @staticmethod
+    def joined(parts: Sequence[Tried]) -> Tried:
+        return Tried(*map(torch.cat, zip(*parts, strict=True)))
 
     def take(self, index: Tensor | slice) -> Tried:
         return Tried(*(field[index] for field in self))
@@ -167,31 +172,44 @@ class OptimumPosterior(SetPosterior):
             costs[allowed], sd[allowed] = self.costs.moments(designs[allowed])
         return Tried(designs, ends(designs) / self.scale, costs, sd)
 
-    def searched(
-        self,
-        first: Tried,
-        ends: Callable[[Tensor], Tensor],
-        stream: Stream,
-        hope: float,
-        effort: float = 1.0,
+    def _searched(self, first: Tried) -> Tried:
+        """The `first` designs, and all that both populations try from the best of them."""
+        tried, quick = [first], self.whole.quick_interval
+
+        def ranks(unit: Tensor, _: Tensor) -> Tensor:
+            tried.append(self.judged(self.space.from_unit(unit.flatten(0, 1)), quick))
+            return self._ranks(tried[-1], _HOPE).view(2, -1, 2).diagonal(dim1=0, dim2=2).T
+
+        best = self._ranks(first, _HOPE).T.argsort(stable=True)[:, :MEMBERS]
+        evolve(ranks, self.space.to_unit(first.designs[best]), self.stream(0, 5))
+        return Tried.joined(tried)
+
+    def cheapest(
+        self, starters: Tensor, bound: Score, sure: bool, stream: Stream, effort: float
     ) -> Tried:
-        """The `first` designs, and all that a search from the best of them tries.
+        """Designs whose costly `bound` is at most 0, in order of a cost that is `sure` or hoped."""
 
-        Args:
-            hope: the standard deviations by which a simulated cost might be less.
-        """
-        if self.space.enumerable:
-            return first
-        tried, (low, centre, high) = [first], self._quartiles.tolist()
-        spread = max(high - low, 1e-12 * abs(centre), 1e-300)
+        def judged(designs: Tensor, by: Score = bound) -> Tried:
+            return self.judged(designs, lambda x: by(x)[:, None].expand(-1, 2))
 
-        def ranks(unit: Tensor) -> Tensor:
-            tried.append(self.judged(self.space.from_unit(unit.flatten(0, 1)), ends))
-            return tried[-1].ranks(centre, spread, hope).view(2, -1, 2).diagonal(dim1=0, dim2=2).T
+        def ranks(unit: Tensor, bar: Tensor) -> Tensor:
+            designs = self.space.from_unit(unit[0])
+            own = self._ranks(judged(designs, lambda x: 0 * x[:, 0]), DOUBT)[:, int(sure)]
+            if (cheaper := own < bar[0]).any():
+                tried.append(judged(designs[cheaper]))
+                own[cheaper] = self._ranks(tried[-1], DOUBT)[:, int(sure)]
+            return own[None]
 
-        best = first.ranks(centre, spread, hope).T.argsort(stable=True)[:, :MEMBERS]
-        evolve(ranks, self.space.to_unit(first.designs[best]), stream, effort)
-        return Tried(*map(torch.cat, zip(*tried, strict=True)))
+        tried = [judged(starters)]
+        if not self.space.enumerable:
+            best = self._ranks(tried[0], DOUBT)[:, int(sure)].argsort(stable=True)[:MEMBERS]
+            evolve(ranks, self.space.to_unit(starters[best])[None], stream, effort)
+        return Tried.joined(tried).cheapest(sure)
+
+    def _ranks(self, tried: Tried, hope: float) -> Tensor:
+        """With a simulated cost that might be less by `hope` standard deviations."""
+        low, centre, high = self._quartiles.tolist()
+        return tried.ranks(centre, max(high - low, 1e-12 * abs(centre), 1e-300), hope)
 
     @cached_property
     @no_autograd
@@ -209,12 +227,14 @@ class OptimumPosterior(SetPosterior):
     @cached_property
     @no_autograd
     def tried(self) -> Tried:
-        first, quick = self._spread, self.whole.quick_interval
-        if len(self._seen) and not self.space.enumerable:
+        if self.space.enumerable:
+            return self._spread
+        first = [self._spread]
+        if len(self._seen):
             # A call tells a design as it was made, which need not be one that can be ordered.
             seen = self.space.from_unit(self.space.to_unit(self._seen).clamp(0, 1))
-            first = Tried(*map(torch.cat, zip(first, self.judged(seen, quick), strict=True)))
-        return self.searched(first, quick, self.stream(0, 5), _HOPE)
+            first.append(self.judged(seen, self.whole.quick_interval))
+        return self._searched(Tried.joined(first))
 
     @cached_property
     @no_autograd

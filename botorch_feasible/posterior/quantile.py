@@ -42,10 +42,10 @@ _RARE_BUT_SEEN = 1e-3
 _AIMED = 5e-3
 # The designs at which those of an answer are.
 _FINE_PILOTS = 128
-# The nodes for a promise about a few like designs: a probability is then good to about 1%.
-_NEAR_NODES = 4096
-# With more centres, four times as many. Runs that tell their error, and errors kept clear.
-_MANY_WAYS, _RUNS, _ERRORS = 10, 8, 1.65
+# The nodes for a promise about a few like designs. A quarter of them cost a design 0.3% more.
+_NEAR_NODES = 16384
+# Runs that tell their error, and errors kept clear.
+_RUNS, _ERRORS = 8, 1.65
 # The shares of the way to the quantile at which those of a survey lie.
 _RADII = (0.2, 0.5, 0.8, 1.1)
 # So many times the working nodes get a close call before a much larger pool does.
@@ -241,8 +241,6 @@ class QuantilePosterior(RankedPosterior):
             return super().refined_near(designs, seen)
         pilots = designs[:PILOTS]
         fine = self.about_centres(Aim(self, True).at_quantile(pilots, self.alpha), _NEAR_NODES)
-        if fine._mixture is not None and len(fine._mixture.centres) > _MANY_WAYS:
-            fine = fine.on(fine.nodes_of(4 * _NEAR_NODES))
         fine.slack = fine._quantile_error(pilots)
         return fine
 
