@@ -28,7 +28,7 @@ _NEGLIGIBLE = 1e-7
 _EXPLAINED_RANGE = (1e-60, 1 - 1e-15)
 # A chunk may grow this many times to hold as many candidates, which then share one pass over the
 # points' cached factor.
-_LEAST_CHUNK = 4
+_LEAST_CHUNK = 16
 # Independent outputs beyond this many do not make a chunk smaller: time against memory.
 _COUNTED_OUTPUTS = 4
 _OF_A_MODULE = frozenset(vars(torch.nn.Module()))
@@ -282,9 +282,12 @@ def significant(log_doubt: Tensor, weights: Tensor) -> Tensor:
     A weakly informed point gains about the square of that probability, so the bar is set by the
     squares. This keeps the logarithm right when every point is far in a tail.
     """
-    log_weights = weights.log()
-    bar = (log_weights + 2 * log_doubt).logsumexp(0) + math.log(_NEGLIGIBLE / len(weights))
-    return (log_weights + log_doubt >= bar) & (weights > 0)
+    return (weights.log() + log_doubt >= negligible(log_doubt, weights)) & (weights > 0)
+
+
+def negligible(log_doubt: Tensor, weights: Tensor) -> Tensor:
+    """The log of the weighted gain under which one of these points adds nothing."""
+    return (weights.log() + 2 * log_doubt).logsumexp(0) + math.log(_NEGLIGIBLE / len(weights))
 
 
 def _without_graph(evaluate: Callable[[Tensor], Tensor], U: Tensor) -> Tensor:

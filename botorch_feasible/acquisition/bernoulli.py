@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from botorch_feasible.acquisition.base import LookAheadCriterion
+from botorch_feasible.acquisition.base import LookAheadCriterion, negligible
 from botorch_feasible.numerics.forecast import BoxForecast
-from botorch_feasible.numerics.normal import log_normal_mass
+from botorch_feasible.numerics.normal import log_normal_mass, log_normal_tails
 from botorch_feasible.numerics.orthant import submatrix
 from botorch_feasible.numerics.owen import log_band_variance, log_face_variance
 from botorch_feasible.numerics.quadrature import log_product_excess, log_sum, quasi_random
@@ -37,6 +37,18 @@ class qLogBernoulliSUR(LookAheadCriterion):
         self._splines: Splines | None = None
         if self.margin.correlation is not None:
             self._prepare_correlated(self.margin.correlation)
+        elif self.margin.mean.shape[1] > 1 and self.margin.separable:
+            self._drop_idle_outputs()
+
+    def _drop_idle_outputs(self) -> None:
+        """Those that are sure to meet their limits wherever the others might: often most."""
+        margin, (inside, outside) = self.margin, self.margin.log_probability()
+        gains = (self.log_weights + inside)[:, None] + log_normal_tails(margin.lower, margin.upper)
+        idle = (gains < negligible(inside + outside, self.weights)).all(0)
+        if 0 < int(idle.sum()) < len(idle):
+            masses = log_normal_mass(margin.lower[:, idle], margin.upper[:, idle])
+            self.log_weights = self.log_weights + 2 * masses.sum(-1)
+            self.margin = margin.components((~idle).nonzero()[:, 0].tolist())
 
     def log_gain(self, margin: Margin, explained: Tensor) -> Tensor:
         if self._splines is not None:

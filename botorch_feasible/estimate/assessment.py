@@ -13,6 +13,7 @@ from torch import Tensor
 from botorch_feasible.estimate.search import extent
 from botorch_feasible.estimate.shunned import Shunned
 from botorch_feasible.models.record import Record
+from botorch_feasible.numerics.progress import stage
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import IntegrationPoints, SetPosterior
 from botorch_feasible.posterior.base import PATHS, PILOTS
@@ -100,6 +101,7 @@ class Estimator(ABC):
         return self.deviation / self.sample.volume if self.sample.volume > 0 else math.inf
 
     @cached_property
+    @stage("finding the extent of the set")
     def extent(self) -> Tensor:
         """The `2 x d` bounds of a set that is not empty, in the unit cube."""
         return extent(self.sample, self.assessment.stream(5), self.effort)
@@ -168,6 +170,7 @@ class Assessment(Estimator):
 
     @cached_property
     @no_autograd
+    @stage("refining the uncertain inputs")
     def _refined(self) -> tuple[SetPosterior, float]:
         if self.coarse.nodes.exact:
             return self.coarse, 0.0
@@ -214,6 +217,7 @@ class Assessment(Estimator):
 
     @cached_property
     @no_autograd
+    @stage("measuring the set")
     def sample(self) -> WeightedSample:
         stream, coarse, fine = self.stream(2), self.coarse, self.posterior
         verdict = verdict_on_cube(fine, fine.contains)
@@ -232,12 +236,14 @@ class Assessment(Estimator):
         return replace(found, points=points, weights=weights * found.volume / weights.sum())
 
     @cached_property
+    @stage("finding what is in doubt")
     def points(self) -> IntegrationPoints:
         """Of the fine posterior, with weights that can be trusted."""
         return integration_points(self.posterior, self.stream(3), _DOUBTFUL, _PRECISION)
 
     @cached_property
     @no_autograd
+    @stage("weighing what is in doubt")
     def probabilities(self) -> Tensor:
         """Of being in the set, at `points`; fewer paths will do for a sum."""
         return self.posterior.widened(self.caution(None)).probability(

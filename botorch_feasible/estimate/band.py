@@ -16,6 +16,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
+from botorch_feasible.numerics.progress import stage
 from botorch_feasible.posterior.integration import on_cube, verdict_on_cube
 from botorch_feasible.problems.observations import firsts
 from botorch_feasible.sampling import WeightedSample
@@ -179,6 +180,7 @@ class SimultaneousBand:
         _, depths, falls = self._drawn(designs)
         return self._together(falls - (depths - width).clamp_min(0)) * self._node_factor
 
+    @stage("drawing sample paths")
     def _drawn(self, designs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The N designs that joint paths afford, shallowest first, their depths, `S x N` falls."""
         posterior, stream = self.posterior, self.assessment.stream(9)

@@ -16,6 +16,7 @@ from botorch_feasible.estimate.inflated import Inflater
 from botorch_feasible.estimate.inscribed import Inscriber, holding
 from botorch_feasible.estimate.optimum import NearBest, Optimum
 from botorch_feasible.estimate.search import bisect
+from botorch_feasible.numerics.progress import stage
 from botorch_feasible.problems.nodes import extremes
 
 # Points of the inner set among which boxes are started.
@@ -77,6 +78,7 @@ class _Fitter:
         self._depth = torch.inf if around is None else float(band.depth(around[None]))
         self._earlier: Tensor | None = None
 
+    @stage("fitting a box")
     def fit(self, width: float) -> tuple[Tensor, Tensor] | None:
         """A box in the inner set of this width, and the designs at which it would first fail."""
         if width > self._depth:

@@ -25,6 +25,7 @@ from botorch_feasible.estimate.risk import FailureProbability, risk
 from botorch_feasible.estimate.summary import summarise
 from botorch_feasible.estimate.vorobev import Vorobev
 from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.progress import shows_progress
 from botorch_feasible.numerics.tensors import as_count, as_level, no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.problems import Observations, Problem
@@ -102,14 +103,17 @@ class Estimate(Immutable):
         estimate._set(_stop_reason=stop_reason, _remarks=remarks, _provenance=provenance)
         return estimate
 
+    @shows_progress("Verdicts")
     def contains(self, x: Any) -> Tensor:
         """Whether each of `... x d` designs is in the estimate. None outside the box is."""
         return self._at(x, self._estimator.contains)
 
+    @shows_progress("Probabilities")
     def probability(self, x: Any) -> Tensor:
         """The posterior probability that each of `... x d` designs is in the true set."""
         return self._at(x, self._assessment.posterior.probability)
 
+    @shows_progress("Failure probabilities")
     def failure_probability(
         self, x: Any = None, level: float = 0.95, *, by_output: bool = False
     ) -> FailureProbability | dict[str, FailureProbability]:
@@ -139,6 +143,7 @@ class Estimate(Immutable):
         return FailureProbability(*self._at(x, fields, allowed=False).unbind(-1))
 
     @no_autograd
+    @shows_progress("Importance")
     def importance(self, x: Any = None) -> dict[str, float]:
         """From each input's name to its Shapley effect, the largest first. They sum to 1.
 
@@ -171,6 +176,7 @@ class Estimate(Immutable):
         return at_design(self._given.coarse, designs.one_design(self._given, x, "x"))
 
     @no_autograd
+    @shows_progress("The best design")
     def best(self, level: float = 0.95) -> Tensor:
         """The d values of the best design, by the objective, that qualifies with this probability.
 
@@ -192,16 +198,19 @@ class Estimate(Immutable):
         return best.design.cpu().clone()
 
     @property
+    @shows_progress("Volume")
     def volume(self) -> float:
         """The share of the design box, to about 5%; 0.0 if no design is found."""
         return self._estimator.sample.volume
 
     @property
+    @shows_progress("Expected error")
     def expected_error(self) -> float:
         """The expected misclassified volume over `volume`, the nodes' error included."""
         return self._estimator.expected_error
 
     @property
+    @shows_progress("Deviation")
     def deviation(self) -> float:
         """The expected misclassified share of the box: for `vorobev()`, the Vorob'ev deviation."""
         return self._estimator.deviation
@@ -212,6 +221,7 @@ class Estimate(Immutable):
         return self._estimator.level
 
     @no_autograd
+    @shows_progress("Designs")
     def sample(self, n: int, seed: int = 0) -> Tensor:
         """`n x d` designs, uniform in the estimate. The same seed gives the same designs."""
         n, stream = as_count(n, "n"), self._assessment.stream(4, as_count(seed, "seed", 0))
@@ -220,10 +230,12 @@ class Estimate(Immutable):
         unit = self._estimator.sample.draw(n, stream)
         return self._assessment.coarse.space.from_unit(unit).cpu()
 
+    @shows_progress("Vorob'ev expectation")
     def vorobev(self) -> Estimate:
         """The Vorob'ev expectation: the likeliest designs, up to the set's expected volume."""
         return self._ruled_by(Vorobev(self._assessment))
 
+    @shows_progress("Conservative estimate")
     def conservative(self, level: float = 0.95) -> Estimate:
         """A part of the estimate that is wholly in the true set with probability `level`.
 
@@ -232,11 +244,13 @@ class Estimate(Immutable):
         return self._ruled_by(Conservative(self._band(level)))
 
     @no_autograd
+    @shows_progress("The nearest design")
     def nearest(self) -> designs.Nearest:
         """The design that comes nearest to the specification, and by how much it misses."""
         return designs.nearest(self._assessment)
 
     @no_autograd
+    @shows_progress("The safest design")
     def safest(self, objective: Function | None = None, level: float = 0.95) -> Tensor:
         """The d values of the design that is deepest in the set, the model's doubt counted.
 
@@ -255,6 +269,7 @@ class Estimate(Immutable):
         return designs.cheapest(self._assessment, as_level(level), objective)
 
     @no_autograd
+    @shows_progress("Box")
     def box(self, level: float = 0.95, around: Any = None) -> Tensor:
         """The `2 x d` bounds of a large box that is wholly in the true set with that probability.
 
@@ -273,6 +288,7 @@ class Estimate(Immutable):
         return boxes.box(self._band(level), design)
 
     @no_autograd
+    @shows_progress("Plot")
     def plot(
         self,
         ax: Axes | None = None,
@@ -299,6 +315,7 @@ class Estimate(Immutable):
         return picture.draw(ax, inputs, through)
 
     @no_autograd
+    @shows_progress("Report")
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Writes one HTML file for whoever signs the design off, and returns its path.
 
@@ -322,6 +339,7 @@ class Estimate(Immutable):
         best = self._given.best(LEVEL)
         return (math.nan, math.inf) if best is None else (best.objective, best.share)
 
+    @shows_progress("Estimate")
     def __repr__(self) -> str:
         if (
             self._rule is None
@@ -356,6 +374,7 @@ class Estimate(Immutable):
 
     @cached_property
     @no_autograd
+    @shows_progress("Summary")
     def _report(self) -> Report:
         report = self._summary()
         return replace(report, facts=[*report.facts, *self._remarks])

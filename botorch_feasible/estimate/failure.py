@@ -17,6 +17,7 @@ from botorch_feasible.estimate.reliability import Reliability
 from botorch_feasible.estimate.report import Report
 from botorch_feasible.estimate.risk import FailureProbability
 from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.progress import shows_progress
 from botorch_feasible.numerics.tensors import as_count, no_autograd
 from botorch_feasible.problems import FailureSet
 
@@ -44,15 +45,18 @@ class FailureEstimate(Estimate, of=FailureSet):
     )
 
     @property
+    @shows_progress("Failure probability")
     def volume(self) -> float:
         """The failure probability. It is never 0: where none is found, see its `upper` end."""
         return self._whole.sample.volume or float(self._risk(None, LEVEL, None).mean)
 
+    @shows_progress("Ways to fail")
     def failure_modes(self) -> list[FailureMode]:
         """The separate ways to fail, the likeliest first."""
         return [m._replace(point=m.point.clone(), scores=m.scores.clone()) for m in self._modes]
 
     @no_autograd
+    @shows_progress("Failures")
     def sample(self, n: int, seed: int = 0) -> Tensor:
         """n rows that fail, drawn by their law. The same seed gives the same rows."""
         n, stream = as_count(n, "n"), self._whole.stream(4, as_count(seed, "seed", 0))
@@ -62,6 +66,7 @@ class FailureEstimate(Estimate, of=FailureSet):
         return self.problem.decode(self._whole.values(scores).cpu())
 
     @no_autograd
+    @shows_progress("Plot")
     def plot(
         self, ax: Axes | None = None, *, inputs: Sequence[str | int] | None = None, **others: Any
     ) -> Figure:
@@ -75,6 +80,7 @@ class FailureEstimate(Estimate, of=FailureSet):
             _meaningless(f"plot({next(iter(others))}=...)")()
         return failure_picture(self._whole, self._modes, self._n_initial, inputs, ax)
 
+    @shows_progress("Estimate")
     def __repr__(self) -> str:
         mean, _, lower, upper = map(float, self._risk(None, LEVEL, None))
         return f"Estimate(failure_probability={mean:.3g}, lower={lower:.3g}, upper={upper:.3g})"

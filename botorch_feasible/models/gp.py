@@ -86,16 +86,26 @@ class InterpolatingGP(KernelGP):
     Attributes:
         outputscale: the prior variance. Like all the moments, it is on the latent scale.
         targets: the latent results; with `noise`, the Gaussian that stands for each interval.
+        factor: the Cholesky factor of their covariance, which the fit leaves, until a state loads.
     """
 
     outputscale: Tensor
     targets: Tensor
     future_noise: Tensor
+    factor: Tensor | None
+
+    def __init__(self, *arguments: Any, factor: Tensor, **moments: Tensor) -> None:
+        super().__init__(*arguments, **moments)
+        self.register_buffer("factor", factor, persistent=False)
+        self.register_load_state_dict_post_hook(InterpolatingGP._drop_factor)
+
+    def _drop_factor(self, *_: Any) -> None:
+        self.factor = None
 
     def _condition(self) -> tuple[list[Process], None]:
         prior = self.covar_module.prior(self.space, self.constant, self.outputscale)
         features = prior.features(self.train_X)
-        data = features, self.targets, self.noise, self.future_noise
+        data = features, self.targets, self.noise, self.future_noise, self.factor
         return [Process(prior, *data, scale=self.scales[0])], None
 
 

@@ -144,7 +144,7 @@ class Likelihood:
             else:
                 blocks = (kernel(x[:, j : j + rows], x[:, : j + rows]) for j in range(0, n, rows))
                 tables.append(torch.cat([pad(b, (0, n - b.shape[2])) for b in blocks], dim=1))
-        return torch.cat(tables)
+        return tables[0] if len(tables) == 1 else torch.cat(tables)
 
     def _bent(self, theta: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The standardised values and marks, and minus the logarithm of the Jacobian."""
@@ -178,7 +178,10 @@ class Likelihood:
             )
             nugget, extra = nugget + (sites := sites / variance), extra + correction
         with torch.no_grad():
-            factor, failed = torch.linalg.cholesky_ex(add_diagonal(matrix, nugget))
+            # Without a gradient to take, the matrix is spent: a large one must not be copied.
+            total = matrix.clone() if theta.requires_grad else matrix
+            total.diagonal(dim1=1, dim2=2).add_(nugget)
+            factor, failed = torch.linalg.cholesky_ex(total)
             columns = torch.cat([self._all.trend[index], values], dim=2)
             trend, residuals = _solved(factor, columns).tensor_split([-self.outputs], dim=2)
             basis, upper = _orthonormal(trend)

@@ -104,6 +104,7 @@ class Selection:
             targets=latent if output.inexact else scale.latent(output.data.Y[:, 0]),
             noise=solution.nugget * variance,
             future_noise=future,
+            factor=solution.factor.mul_(variance.sqrt()),
         )
         blurred = noisy and (scale.bent or scale.step)
         model.scales = [replace(scale, blur=float(future.sqrt())) if blurred else scale]

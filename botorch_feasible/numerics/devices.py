@@ -6,6 +6,8 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.progress import tick
+
 CPU = torch.device("cpu")
 
 # Elements per intermediate on a CPU: larger blocks leave the cache and fault in fresh pages.
@@ -65,6 +67,7 @@ def in_chunks(function: Callable[..., Tensor], *rows: Tensor, cost: int, least: 
 
 
 def _joined(function: Callable[..., Tensor], rows: tuple[Tensor, ...], size: int) -> Tensor:
+    tick()
     if len(rows[0]) <= size:
         return function(*rows)
     return torch.cat([function(*part) for part in zip(*(r.split(size) for r in rows), strict=True)])

@@ -186,6 +186,16 @@ class Margin:
         parts = [part for margin in margins for part in margin.parts]
         return Margin(parts, mixing, region, torch.cat([own.mean for own in margins], dim=-1))
 
+    @property
+    def separable(self) -> bool:
+        """Whether each component is a part of its own, and the set needs them all."""
+        return self._scalar and self._mixing is None and not self.region.complement
+
+    def components(self, kept: list[int]) -> Margin:
+        """Some of those of a `separable` margin."""
+        region = Region(tuple(self.region.limits[i] for i in kept))
+        return Margin([self.parts[i] for i in kept], None, region, self.mean[:, kept])
+
     def moved(self, by: Tensor) -> Margin:
         """With its means moved by these `N x k` standard deviations."""
         other = copy.copy(self)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -69,12 +70,14 @@ class Mapped(Extension):
     """Another kernel on mapped inputs. With its `own` parameters at 0, the map is the identity."""
 
     @abstractmethod
-    def _map(self, own: Tensor, x: Tensor, start: int) -> Tensor: ...
+    def _map(self, own: Tensor, start: int, count: int) -> Callable[[Tensor], Tensor]:
+        """Of so many columns, from `start` on."""
 
     def __call__(self, theta: Tensor, x1: Tensor, x2: Tensor, start: int = 0) -> Tensor:
         theta, own = theta.tensor_split([len(self.base.parameters)], dim=-1)
-        first = self._map(own, x1, start)
-        return self.base(theta, first, first if x2 is x1 else self._map(own, x2, start), start)
+        mapped = self._map(own, start, x1.shape[-1])
+        first = mapped(x1)
+        return self.base(theta, first, first if x2 is x1 else mapped(x2), start)
 
 
 class Warped(Mapped):
@@ -91,10 +94,10 @@ class Warped(Mapped):
     def splits_at(self, column: int) -> bool:
         return self.base.splits_at(column)
 
-    def _map(self, own: Tensor, x: Tensor, start: int) -> Tensor:
-        bends = own[..., None, start : start + x.shape[-1]]
+    def _map(self, own: Tensor, start: int, count: int) -> Callable[[Tensor], Tensor]:
+        bends = own[..., None, start : start + count]
         bends = bends + own.new_full((), 1e-6).copysign(bends.detach())
-        return (bends * x).clamp(max=30).expm1() / bends
+        return lambda x: (bends * x).clamp(max=30).expm1() / bends
 
 
 class FullMetric(Mapped):
@@ -110,8 +113,11 @@ class FullMetric(Mapped):
     def splits_at(self, column: int) -> bool:
         return column >= self.blocks[0] and self.base.splits_at(column)
 
-    def _map(self, own: Tensor, x: Tensor, start: int) -> Tensor:
-        return x if start > 0 else x + x @ upper_triangle(own, self.blocks[0], x.shape[-1])
+    def _map(self, own: Tensor, start: int, count: int) -> Callable[[Tensor], Tensor]:
+        if start > 0:
+            return lambda x: x
+        matrix = upper_triangle(own, self.blocks[0], count)
+        return lambda x: x + x @ matrix
 
 
 def renamed(kernel: NamedKernel, name: str) -> NamedKernel:
