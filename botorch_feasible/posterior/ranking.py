@@ -11,6 +11,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from botorch_feasible.numerics.crossing import around_crossing
 from botorch_feasible.numerics.devices import in_chunks
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes
@@ -18,6 +19,8 @@ from botorch_feasible.problems.nodes import TIE
 
 # From so many nodes that surely come before the pivot, it pays to leave them unsorted.
 _UNSORTED = 40
+# Uneven weights leave the pivot's rank open. Past so many ranks, histograms cost less than a sort.
+_SORTED = 256
 
 
 class RankedPosterior(NodalPosterior):
@@ -75,6 +78,8 @@ class RankedPosterior(NodalPosterior):
         """`N x (2 reach + 1)` indices of the nodes around each pivot, from worse to better."""
         depth = min(self._depth + reach, len(self.nodes))
         weights, skipped = self.nodes.weights, self._before - reach
+        if depth - max(skipped, 0) > _SORTED:
+            return around_crossing(violations, weights, self.allowance, reach)
         worst, order = violations.topk(depth, dim=-1, sorted=skipped < _UNSORTED)
         if skipped < _UNSORTED:
             violating = weights[order].cumsum(-1)
