@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.numerics.normal import cdf
+from botorch_feasible.numerics.quadrature import with_slope
 from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.posterior.aiming import Aim, drawn_nodes, mixture_about
 from botorch_feasible.posterior.base import PATHS, PILOTS
@@ -291,8 +292,17 @@ class QuantilePosterior(RankedPosterior):
             index, means = self.near_pivot(part := self.grid.prepared(part), reach)
             variances = self.node_intervals(part, index, 0.5).diff(dim=-1)[..., 0].square()
             weights = self.nodes.weights[index].clamp_min(1e-300)
-            sd = ((weights * variances).sum(-1) / weights.sum(-1)).clamp_min(1e-300).sqrt()
-            return torch.stack([self.faces.violation(means[:, reach]), sd], dim=1)
+            shares, violations = (
+                weights / weights.sum(-1, keepdim=True),
+                self.faces.violation(means),
+            )
+            value = violations[:, reach]
+            if self.alpha > 0 and not self.uncertainty.finite:
+                # A quantile's slope is the mean over its level set. One node's can point anywhere.
+                value = with_slope(
+                    value.detach(), (shares * violations).sum(-1), value.new_ones(())
+                )
+            return torch.stack([value, (shares * variances).sum(-1).clamp_min(1e-300).sqrt()], 1)
 
         value, sd = self.in_blocks(both, designs).unbind(1)
         return value, sd
