@@ -17,23 +17,22 @@ _TRACE = 1e-4
 
 @dataclass(eq=False)
 class Kriging:
-    """Latent outputs that are `mixing @ channels` of independent processes, on `width` inputs.
+    """Latent outputs that are `mixing @ channels` of independent processes.
 
     Attributes:
+        called: `n x width`, the inputs of the results, in the user's units.
         noisy: whether a second call at one point may give another result.
         scales: from each output to its latent one; by default, they are the same.
-        called: the inputs of the results, in the user's units, if they are known.
     """
 
     processes: Sequence[Process]
     mixing: Tensor | None
-    width: int
+    called: Tensor
     noisy: bool = False
     scales: Sequence[Scale] = ()
-    called: Tensor | None = None
 
     def __post_init__(self) -> None:
-        self.readouts = readouts(self.processes, self.mixing)
+        self.readouts, self.width = readouts(self.processes, self.mixing), self.called.shape[-1]
         self.n_outputs, self.device = len(self.readouts[0]), self.readouts[0].device
         self.count = max(len(process.features) for process in self.processes)
         self.scales = self.scales or [IDENTITY] * self.n_outputs
@@ -157,4 +156,4 @@ def side_by_side(parts: Sequence[Kriging]) -> Kriging:
     if any(part.mixing is not None for part in parts):
         mixing = torch.block_diag(*(torch.cat(part.readouts, dim=-1) for part in parts))
     noisy = any(part.noisy for part in parts)
-    return Kriging(processes, mixing, parts[0].width, noisy, scales, parts[0].called)
+    return Kriging(processes, mixing, torch.cat([part.called for part in parts]), noisy, scales)

@@ -56,14 +56,10 @@ class ProcessModel(Model):
     @no_autograd
     def kriging(self) -> Kriging:
         """The result of `_condition`, calibrated, and kept until the model's state changes."""
-        kriging = self._uncalibrated()
+        kriging = Kriging(*self._condition(), self.train_X, self.noisy, self.scales)
         if (self.calibration == 1).all():
             return kriging
         return kriging.scaled(self.calibration, self.known_noise)
-
-    def _uncalibrated(self) -> Kriging:
-        inputs = self.train_X
-        return Kriging(*self._condition(), inputs.shape[-1], self.noisy, self.scales, inputs)
 
     def calibrate(self, factors: Tensor, known_noise: bool) -> None:
         self.calibration, self.known_noise = factors.clone(), known_noise
@@ -195,7 +191,7 @@ class ConditionedModel(ProcessModel):
     @cached_property
     def kriging(self) -> Kriging:
         # A look-ahead criterion differentiates through its fantasies.
-        return self._uncalibrated()
+        return Kriging(*self._condition(), self.train_X, self.noisy, self.scales)
 
     def _condition(self) -> tuple[list[Process], Tensor | None]:
         processes, mixing = self.model.kriging.processes, self.model.kriging.mixing

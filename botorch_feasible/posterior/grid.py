@@ -116,7 +116,7 @@ class AnchoredGrid(Grid):
         for process, (skeleton, matrix) in zip(self.kriging.processes, self._parts, strict=True):
             if matrix is None:
                 own = Grid(
-                    Kriging([process], None, self.kriging.width), self.uncertainty, self.nodes
+                    Kriging([process], None, self.kriging.called), self.uncertainty, self.nodes
                 )
                 tables.append(own.mean(designs).movedim(-1, 0))
             else:

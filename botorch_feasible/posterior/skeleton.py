@@ -50,7 +50,7 @@ class Skeleton:
 
     @no_autograd
     def __init__(
-        self, process: Process, uncertainty: Uncertainty, values: Tensor, called: Tensor | None
+        self, process: Process, uncertainty: Uncertainty, values: Tensor, called: Tensor
     ) -> None:
         self._process, self._uncertainty = process, uncertainty
         self._sampled = values[_sample(values, _SAMPLED)]
@@ -68,7 +68,7 @@ class Skeleton:
             if len(self._rows) <= 3 * len(table) // 4 and self._error < _INTERPOLATED:
                 break
         self._anchors = self._sampled[self._columns]
-        if self.holds and called is not None:
+        if self.holds:
             self._interpolant = self._interpolated(table[:, self._columns])
 
     def _anchor(self, table: Tensor) -> bool:
@@ -165,23 +165,18 @@ def _sample(values: Tensor, size: int) -> Tensor:
     return radius.topk(min(size, len(radius)))[1].sort()[0]
 
 
-def _designs(
-    uncertainty: Uncertainty, values: Tensor, called: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def _designs(uncertainty: Uncertainty, values: Tensor, called: Tensor) -> tuple[Tensor, Tensor]:
     """Designs to check on, and to build on: spread, or such that a node takes them to a call."""
     space, stream = uncertainty.space.to(values.device), Stream(CPU, 0)
-    designs = space.from_unit(stream.sobol(_CENTRES[-1] + _CHECKING, space.dim).to(values))
-    others, checks = designs.split([_CENTRES[-1], _CHECKING])
-    if called is None:
-        return checks, others
-    count = (_CHECKING + _CENTRES[-1]) // 2
+    count = _CENTRES[-1] + _CHECKING
+    spread = space.from_unit(stream.sobol(count, space.dim).to(values))
     made = called[stream.integers(len(called), count).to(called.device), : space.dim]
     drawn = values[stream.integers(len(values), count).to(values.device)]
     near = (2 * made - uncertainty.combine(made, drawn)[:, : space.dim]).clamp(*space.bounds)
-    checks = torch.cat([near[: _CHECKING // 2], checks[: _CHECKING // 2]])
-    quarter = near[-_CENTRES[-1] // 4 :, None]
-    spread = others[: 3 * len(quarter)].unflatten(0, (-1, 3))
-    return checks, torch.cat([spread, quarter], dim=1).flatten(0, 1)
+    # Half of the checks are near calls, and a quarter of the others.
+    half, quarter = _CHECKING // 2, _CENTRES[-1] // 4
+    others = torch.cat([spread[: 3 * quarter].unflatten(0, (-1, 3)), near[:quarter, None]], dim=1)
+    return torch.cat([near[-half:], spread[-half:]]), others.flatten(0, 1)
 
 
 def _interpolant(kernel: Table, centres: Tensor, values: Tensor) -> Callable[[Tensor], Tensor]:

@@ -174,3 +174,16 @@ def test_the_stand_in_shortlists_the_best_candidate(criterion):
     value = build(criterion, model_and_refit("correlated, with unequal noise")[0], REGION)
     candidates = POINTS[:32, None]
     assert value(candidates).argmax() in value.stand_in()(candidates).topk(4).indices
+
+
+@pytest.mark.parametrize("pending", [0, 2])
+def test_idle_outputs_are_dropped_and_change_nothing(monkeypatch, pending):
+    Y = outputs(4)
+    model = ModelListGP(*(single(1e-8, X, Y[:, [i]], 0.0, 1.0) for i in range(4)))
+    region = between([-9, -0.1, -inf, -inf], [9, 0.3, 12, 0.1])
+    options = {"X_pending": BATCHES[0, :pending]}
+    lean = build(qLogBernoulliSUR, model, region, **options)
+    monkeypatch.setattr(qLogBernoulliSUR, "_drop_idle_outputs", lambda self: None)
+    whole = build(qLogBernoulliSUR, model, region, **options)
+    assert (lean.margin.mean.shape[1], whole.margin.mean.shape[1]) == (2, 4)
+    torch.testing.assert_close(lean(CANDIDATES), whole(CANDIDATES))

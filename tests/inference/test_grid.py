@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_feasible import QuantileSet, Scenarios, Surrogate, Tolerances, below
+from botorch_feasible.inference.process import Prior
 from botorch_feasible.inference.stock import read_model
 from botorch_feasible.numerics.cross import cross_pivots
 from botorch_feasible.numerics.crossing import around_crossing
 from botorch_feasible.numerics.devices import CPU
+from botorch_feasible.numerics.optimize import with_gradient
 from botorch_feasible.numerics.tensors import Stream
 from botorch_feasible.posterior import SetPosterior
+from botorch_feasible.problems import Nodes
 
 BOX = {"a": (0.2, 1), "b": (0, 1), "c": (0, 1)}
 
@@ -39,6 +42,65 @@ def test_the_mean_under_tolerances_is_that_of_the_model(kernel, relative, functi
     exact = read_model(model).mean(posterior.grid.inputs(designs, slice(None)))
     error = (posterior.grid.mean(designs) - exact).square().mean(1).sqrt()
     assert (error <= 5e-3 * exact.std(1).amax(0) + 1e-9).all()
+
+
+def errors_of(posterior, designs):
+    """Of the grid's mean at each design, as shares of its spread over the nodes."""
+    exact = posterior.kriging.mean(posterior.grid.inputs(designs, slice(None)))
+    return (posterior.grid.mean(designs) - exact).square().mean(1).sqrt() / exact.std(1)
+
+
+def test_a_smooth_mean_under_tolerances_takes_few_kernel_rows(monkeypatch):
+    problem = QuantileSet(
+        BOX, Tolerances(dict.fromkeys(BOX, stats.norm(0, 0.02))), below(0.5), 0.05
+    )
+    posterior = SetPosterior.of(fitted(problem, "rbf", lambda x: waves(x)[:, 0]), problem)
+    fine = posterior.on(problem.uncertainty.nodes(4096, CPU))
+    designs, sizes = problem.space.from_unit(Stream(CPU, 3).uniform(64, 3)), []
+    assert errors_of(fine, designs).median() < 2e-3
+    table = Prior.correlation
+
+    def counted(*arguments):
+        sizes.append((result := table(*arguments)).numel())
+        return result
+
+    monkeypatch.setattr(Prior, "correlation", counted)
+    fine.widened(torch.tensor([2.0], dtype=torch.float64)).grid.mean(designs)
+    assert 0 < sum(sizes) <= len(designs) * (40 + 128)
+
+
+def test_detail_near_the_calls_is_not_interpolated_away():
+    errors = Tolerances(dict.fromkeys(BOX, stats.norm(0, 0.005)))
+    problem, stream = QuantileSet(BOX, errors, below(0.5), 0.05), Stream(CPU, 0)
+    crowded = problem.space.from_unit(0.6 + 0.01 * stream.sobol(60, 3))
+    inputs = torch.cat([problem.space.from_unit(stream.sobol(20, 3)), crowded])
+    bump = 0.001 * (-(inputs - crowded.mean(0)).square().sum(-1) / 0.003**2).exp()
+    surrogate = Surrogate(kernels=("matern52",), warp=False)
+    model = surrogate.fit(inputs, inputs.sum(-1) + bump, torch.zeros(80), problem=problem)
+    designs = problem.space.from_unit(0.6 + 0.01 * stream.uniform(32, 3))
+    assert errors_of(SetPosterior.of(model, problem), designs).median() < 5e-3
+
+
+def test_nodes_far_from_an_earlier_grids_are_not_extrapolated_to():
+    problem = QuantileSet(
+        BOX, Tolerances(dict.fromkeys(BOX, stats.norm(0, 0.01))), below(0.5), 0.05
+    )
+    posterior = SetPosterior.of(fitted(problem, "rbf", lambda x: waves(x)[:, 0]), problem)
+    nodes = problem.uncertainty.nodes(1024, CPU)
+    wide = posterior.on(Nodes(15 * nodes.values, nodes.weights))
+    designs = problem.space.from_unit(Stream(CPU, 3).uniform(16, 3))
+    assert errors_of(wide, designs).max() < 5e-3
+
+
+def test_the_slope_of_a_bound_is_the_quantiles_and_not_one_nodes():
+    laws = {"s": stats.norm(), "t": stats.norm()}
+    problem = QuantileSet({"a": (-1, 1)}, laws, below(1.0), 0.3)
+    model = fitted(problem, "quadratic", lambda x: x[:, 1] + x[:, 0] * x[:, 2])
+    designs = torch.linspace(-0.9, 0.9, 40, dtype=torch.float64)[:, None]
+    posterior = SetPosterior.of(model, problem)
+    slopes = with_gradient(lambda x: posterior.upper_bound(x, 0.0), designs)[1]
+    expected = stats.norm.isf(0.3) * designs / (1 + designs**2).sqrt()
+    assert (slopes - expected).square().mean().sqrt() < 0.25  # one node's is off by about 0.9
 
 
 @given(st.integers(1, 6), st.integers(0, 1000))

@@ -14,18 +14,21 @@ _COLUMNWISE = (
 )
 
 
-def first_input(model: ExactGP) -> Tensor:
-    """`1 x D`: a training input of a model in eval mode, as the user gave it."""
+def given_inputs(model: ExactGP) -> Tensor:
+    """`n x D`: the training inputs of a model in eval mode, as the user gave them."""
     given = model._original_train_inputs
     inputs = model.train_inputs[0] if given is None else given
-    return inputs.flatten(0, -2)[:1].to(model.train_targets)
+    return inputs.flatten(0, -2).to(model.train_targets)
 
 
 class Features:
     """A model's input transform, as a `Prior` takes it."""
 
     def __init__(self, model: ExactGP) -> None:
-        self._transform, self._filler = getattr(model, "input_transform", None), first_input(model)
+        self._transform, self._filler = (
+            getattr(model, "input_transform", None),
+            given_inputs(model)[:1],
+        )
         self.columnwise = _is_columnwise(self._transform)
 
     def __call__(self, inputs: Tensor, start: int) -> Tensor:

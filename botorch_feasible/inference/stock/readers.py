@@ -16,7 +16,7 @@ from botorch_feasible.inference.kernels import Kernel
 from botorch_feasible.inference.kriging import Kriging, side_by_side
 from botorch_feasible.inference.model import ProcessModel
 from botorch_feasible.inference.process import Prior, Process
-from botorch_feasible.inference.stock.features import Features, Tasks, first_input
+from botorch_feasible.inference.stock.features import Features, Tasks, given_inputs
 from botorch_feasible.inference.stock.kernels import of_output, read_kernel
 from botorch_feasible.inference.stock.support import (
     checked_copy,
@@ -39,13 +39,14 @@ def read_model(model: Model) -> Kriging:
     if isinstance(model, ModelList):
         return _read_list(model)
     model = checked_copy(model)
-    width, scales = first_input(model).shape[-1], outcome_scales(model)
+    called, scales = given_inputs(model), outcome_scales(model)
     if isinstance(model, KroneckerMultiTaskGP):
-        return Kriging(*_read_kronecker(model), width, scales=scales)
+        return Kriging(*_read_kronecker(model), called, scales=scales)
     if isinstance(model, MultiTaskGP):
-        return Kriging([_read_tasks(model)], None, width - 1, scales=scales)
+        before, _, after = called.tensor_split([(task := Tasks(model).column), task + 1], -1)
+        return Kriging([_read_tasks(model)], None, torch.cat([before, after], -1), scales=scales)
     return Kriging(
-        [_read_output(model, i) for i in range(model.num_outputs)], None, width, scales=scales
+        [_read_output(model, i) for i in range(model.num_outputs)], None, called, scales=scales
     )
 
 

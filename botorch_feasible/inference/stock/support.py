@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from botorch_feasible.inference.scale import IDENTITY, LOG, Scale
-from botorch_feasible.inference.stock.features import first_input
+from botorch_feasible.inference.stock.features import given_inputs
 
 _STOCK = (SingleTaskGP, MultiTaskGP, KroneckerMultiTaskGP)
 _GAUSSIAN = (
@@ -55,7 +55,7 @@ def checked_copy(model: ExactGP) -> ExactGP:
     _check_parts(model)
     model = copy.deepcopy(model, _stand_ins(model))
     model.to(torch.float64).eval().requires_grad_(False)
-    rows = first_input(model).expand(2, -1)
+    rows = given_inputs(model)[:1].expand(2, -1)
     if model.transform_inputs(rows).shape[:-1] != (2,):
         refuse(model, f"its input transform {_name(model.input_transform)} is one-to-many")
     if not (model.train_targets.isfinite().all() and model.train_inputs[0].isfinite().all()):
