@@ -50,6 +50,7 @@ def main() -> None:
     if unknown := set(arguments.numbers) - set(paths):
         parser.error(f"no tutorial {', '.join(sorted(unknown))}; choose from {', '.join(paths)}")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ["TQDM_DISABLE"] = "1"
     # A backend meant for scripts would keep the pictures out of the notebooks.
     os.environ.pop("MPLBACKEND", None)
     for number in arguments.numbers or paths:

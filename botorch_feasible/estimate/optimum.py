@@ -113,7 +113,6 @@ class Optimum(Assessment, of=OptimumPosterior):
         )
         if len(likely.designs) == 0:
             return None
-        starters = torch.cat([starters, sure.designs])
         hoped = coarse.cheapest(starters, self.posterior.lower_bound, False, self.stream(12), 1.0)
         mean, high = coarse.costs.stated(
             torch.stack([likely.costs[0], likely.bounds()[0, 1]])

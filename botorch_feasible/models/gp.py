@@ -94,7 +94,7 @@ class InterpolatingGP(KernelGP):
     future_noise: Tensor
     factor: Tensor | None
 
-    def __init__(self, *arguments: Any, factor: Tensor, **moments: Tensor) -> None:
+    def __init__(self, *arguments: Any, factor: Tensor, **moments: Any) -> None:
         super().__init__(*arguments, **moments)
         self.register_buffer("factor", factor, persistent=False)
         self.register_load_state_dict_post_hook(InterpolatingGP._drop_factor)

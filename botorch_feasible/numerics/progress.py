@@ -1,5 +1,6 @@
 """A line that tells what a slow answer is doing. It is for a person, so logs never get one."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,7 +36,7 @@ def shows_progress[**P, T](title: str) -> Callable[[Callable[P, T]], Callable[P,
 @contextmanager
 def stage(words: str) -> Iterator[None]:
     """Names a part of the work on the line, if there is one. It also decorates."""
-    if (line := _line.get()) is None or line.disable:
+    if (line := _line.get()) is None:
         yield
         return
     outer, line.postfix = line.postfix, words
@@ -52,4 +53,7 @@ def tick() -> None:
 
 
 def _watched() -> bool:
+    # tqdm's own widget for notebooks ignores this variable.
+    if os.environ.get("TQDM_DISABLE"):
+        return False
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

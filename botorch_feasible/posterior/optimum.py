@@ -202,8 +202,10 @@ class OptimumPosterior(SetPosterior):
 
         tried = [judged(starters)]
         if not self.space.enumerable:
-            best = self._ranks(tried[0], DOUBT)[:, int(sure)].argsort(stable=True)[:MEMBERS]
-            evolve(ranks, self.space.to_unit(starters[best])[None], stream, effort)
+            # The best starters alone may all but coincide, and would then take no step.
+            order = self._ranks(tried[0], DOUBT)[:, int(sure)].argsort(stable=True)
+            members = starters[order[:: max(1, len(order) // (2 * MEMBERS))][:MEMBERS]]
+            evolve(ranks, self.space.to_unit(members)[None], stream, effort)
         return Tried.joined(tried).cheapest(sure)
 
     def _ranks(self, tried: Tried, hope: float) -> Tensor:

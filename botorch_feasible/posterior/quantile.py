@@ -43,8 +43,9 @@ _RARE_BUT_SEEN = 1e-3
 _AIMED = 5e-3
 # The designs at which those of an answer are.
 _FINE_PILOTS = 128
-# The nodes for a promise about a few like designs. A quarter of them cost a design 0.3% more.
-_NEAR_NODES = 16384
+# The nodes for a promise about a few like designs: for a limit that they all clear by so many times
+# the nodes' error, and for one that may bind. A quarter of the latter cost a design 0.3% more.
+_NEAR_NODES, _IDLE = (1024, 16384), 5.0
 # Runs that tell their error, and errors kept clear.
 _RUNS, _ERRORS = 8, 1.65
 # The shares of the way to the quantile at which those of a survey lie.
@@ -241,8 +242,12 @@ class QuantilePosterior(RankedPosterior):
         if not self._can_aim:
             return super().refined_near(designs, seen)
         pilots = designs[:PILOTS]
-        fine = self.about_centres(Aim(self, True).at_quantile(pilots, self.alpha), _NEAR_NODES)
-        fine.slack = fine._quantile_error(pilots)
+        centres = Aim(self, True).at_quantile(pilots, self.alpha)
+        for size in _NEAR_NODES:
+            fine = self.about_centres(centres, size)
+            fine.slack = fine._quantile_error(pilots)
+            if fine.upper_bound(designs, DOUBT).max() < -_IDLE * fine.slack:
+                break
         return fine
 
     def _quantile_error(self, designs: Tensor) -> float:

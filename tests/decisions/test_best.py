@@ -139,6 +139,8 @@ def test_what_might_be_gained_reaches_the_true_least_cost_whichever_way_the_node
     estimate = Estimate(model_of(problem, strength), problem, minimize=total, seed=seed)
     best = estimate._given.best(0.95)
     assert best.objective - best.gain <= (0.5 + 0.1 * norm.isf(10.0**-index)) / 2 <= best.objective
+    # Half the nodes' error either way, since a unit of cost buys two of strength.
+    assert best.gain == pytest.approx(estimate._given.posterior.slack, rel=0.2)
 
 
 def test_a_vague_model_keeps_further_inside_the_higher_the_level():

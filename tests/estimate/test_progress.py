@@ -51,3 +51,8 @@ def test_a_refusal_closes_its_line(monkeypatch, study):
         study.estimate().vorobev()
 
     assert "Vorob'ev expectation: " in shown(monkeypatch, Terminal(), 1e-9, work)
+
+
+def test_the_environment_can_hide_the_line(monkeypatch, study):
+    monkeypatch.setenv("TQDM_DISABLE", "1")
+    assert shown(monkeypatch, Terminal(), 1e-9, lambda: study.estimate().vorobev()) == ""
