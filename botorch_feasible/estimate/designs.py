@@ -15,6 +15,8 @@ from botorch_feasible.sampling.walk import Score
 
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
+# Shares of the way from a design that falls short to one that does not.
+_WAY = [2 ** (-i / 4) for i in range(1, 64)]
 # Points of the set among which a search is started.
 _STARTERS = 512
 
@@ -66,6 +68,7 @@ def cheapest(assessment: Assessment, level: float, objective: Function) -> Tenso
     The search finds wherever the model is too hopeful, so it needs the caution of a whole set.
     """
     band, space = SimultaneousBand(assessment, level), assessment.coarse.space
+    designs = None
     for retreat in _RETREATS:
         width = lone_width(level) + retreat
         if len(members := band.members(width).points) == 0:
@@ -81,8 +84,17 @@ def cheapest(assessment: Assessment, level: float, objective: Function) -> Tenso
         designs = _minima(assessment, cost, members[: 4 * _STARTERS])
         if (design := _first_likely(band, designs[:1])) is not None:
             return design
-    # The designs that qualify, if any do, are too few to choose among.
-    return safest(assessment, level)
+    sure = safest(assessment, level)
+    if designs is None:
+        # The designs that qualify are too few to choose among.
+        return sure
+    # A nearly exact model gains nothing by more deviations, so the way to a sure design is tried.
+    ends = space.to_unit(torch.stack([designs[0], sure.to(designs)]))
+    way = space.from_unit(ends[0].lerp(ends[1], ends.new_tensor(_WAY)[:, None]))
+    way = way[band.posterior.problem.allowed(way) & band.contains(way, lone_width(level))]
+    way = torch.cat([way, sure.to(way)[None]])
+    design = _first_likely(band, way[_evaluate(objective, way).argsort()])
+    return sure if design is None else design
 
 
 def one_design(assessment: Assessment, x: Any, name: str) -> Tensor:

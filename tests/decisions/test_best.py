@@ -29,6 +29,7 @@ from botorch_feasible import (
 from botorch_feasible.acquisition import LogExpectedFeasibility, qLogBernoulliSUR, qLogBestDesignSUR
 from botorch_feasible.numerics.devices import CPU
 from botorch_feasible.numerics.tensors import Stream
+from botorch_feasible.posterior import QuantilePosterior
 from botorch_feasible.strategies import LookAhead, MultilevelMEEM, Pointwise
 from botorch_feasible.test_functions import OPTIMA
 
@@ -141,6 +142,16 @@ def test_what_might_be_gained_reaches_the_true_least_cost_whichever_way_the_node
     assert best.objective - best.gain <= (0.5 + 0.1 * norm.isf(10.0**-index)) / 2 <= best.objective
     # Half the nodes' error either way, since a unit of cost buys two of strength.
     assert best.gain == pytest.approx(estimate._given.posterior.slack, rel=0.2)
+
+
+def test_the_cheapest_of_a_set_stays_cheap_where_finer_nodes_overrule_an_exact_model(monkeypatch):
+    problem = QuantileSet(SQUARE, SHAKEN, above(0.5), 0.05)
+    estimate = Estimate(model_of(problem, strength), problem)
+    # As if the working nodes were hopeful by far more than the model's doubt.
+    monkeypatch.setattr(QuantilePosterior, "_bias", -0.003)
+    design = estimate.safest(total)
+    assert estimate.probability(design) >= 0.95
+    assert float(total(design)) == pytest.approx((0.5 + 0.1 * norm.isf(0.05)) / 2, rel=0.01)
 
 
 def test_a_vague_model_keeps_further_inside_the_higher_the_level():
