@@ -37,7 +37,7 @@ class qLogBernoulliSUR(LookAheadCriterion):
         self._splines: Splines | None = None
         if self.margin.correlation is not None:
             self._prepare_correlated(self.margin.correlation)
-        elif self.margin.mean.shape[1] > 1 and self.margin.separable:
+        elif self.margin.mean.shape[1] > 1 and self.margin.factorises:
             self._drop_idle_outputs()
 
     def _drop_idle_outputs(self) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import LEVEL, Assessment, Evidence
-from botorch_feasible.estimate.band import lone_width
+from botorch_feasible.estimate.band import lone_width, retreats
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
@@ -18,8 +18,8 @@ from botorch_feasible.sampling import WeightedSample
 _PLACES = 4
 # The designs of the rough search from which the careful one starts, and that one's effort.
 _STARTERS, _EFFORT = 192, 1.5
-# Designs at which the level itself is checked, from the cheapest on.
-_CHECKED = 24
+# Of the designs that it finds, so many have their depth taken.
+_SOUNDED = 256
 # Standard deviations to spare, since those of a model that is nearly exact are partly rounding.
 _SPARE = 0.3
 
@@ -104,10 +104,10 @@ class Optimum(Assessment, of=OptimumPosterior):
             near = [rough.cheapest(sure).spaced(_STARTERS).designs for sure in (False, True)]
             starters = torch.cat([*near, starters[:_STARTERS]])
         bound = partial(self._bound, cautious, level)
-        sure = coarse.cheapest(starters, bound, True, self.stream(11), _EFFORT).spaced(_CHECKED)
+        sure = coarse.cheapest(starters, bound, True, self.stream(11), _EFFORT).evenly(_SOUNDED)
         if len(sure.designs) == 0:
             return None
-        # Several limits, or several nodes, can together leave a design short of its level.
+        sure = sure.take(retreats(cautious.depth(sure.designs)))
         likely = sure.take(
             (cautious.probability(sure.designs) >= level) & self.posterior.contains(sure.designs)
         )

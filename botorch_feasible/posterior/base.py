@@ -134,6 +134,10 @@ class SetPosterior(ABC):
         doubtful = integration_points(rough, stream, _ROUGH_PARTICLES).designs
         return rough.aimed(doubtful[stream.permutation(len(doubtful))[:PILOTS]])
 
+    def for_one_design(self) -> Self:
+        """With bounds that serve a claim about one design, which may be narrower than a set's."""
+        return self
+
     def about(self, problem: Problem) -> SetPosterior:
         """What the same model says of another set of the same inputs and outputs."""
         if problem is self.problem:

@@ -37,14 +37,16 @@ class Grid:
         self.kriging, self.uncertainty, self.nodes = kriging, uncertainty, nodes
 
     @staticmethod
-    def of(kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes) -> Grid:
+    def of(
+        kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes, earlier: Grid | None = None
+    ) -> Grid:
+        """It takes over what it can from an `earlier` grid of the same means."""
         if is_separable(kriging, uncertainty):
             return SplitGrid(kriging, uncertainty, nodes)
-        kind = Grid if uncertainty.tolerances is None else AnchoredGrid
-        return kind(kriging, uncertainty, nodes)
-
-    def build_on(self, other: Grid) -> None:
-        """Takes over what it can from a grid of the same means, on other nodes."""
+        if uncertainty.tolerances is None:
+            return Grid(kriging, uncertainty, nodes)
+        anchored = earlier if isinstance(earlier, AnchoredGrid) else None
+        return AnchoredGrid(kriging, uncertainty, nodes, anchored)
 
     def inputs(self, designs: Tensor, index: Tensor | slice) -> Tensor:
         """`N x K x D` model inputs, for `N x K` nodes or for K that all designs share."""
@@ -106,10 +108,11 @@ class Grid:
 class AnchoredGrid(Grid):
     """Each process's means from a `Skeleton`, or by the general path if it has none that holds."""
 
-    _earlier: AnchoredGrid | None = None
-
-    def build_on(self, other: Grid) -> None:
-        self._earlier = other if isinstance(other, AnchoredGrid) else None
+    def __init__(
+        self, kriging: Kriging, uncertainty: Uncertainty, nodes: Nodes, earlier: AnchoredGrid | None
+    ) -> None:
+        super().__init__(kriging, uncertainty, nodes)
+        self._earlier = earlier
 
     def mean(self, designs: Tensor) -> Tensor:
         tables = []
@@ -126,14 +129,15 @@ class AnchoredGrid(Grid):
     @cached_property
     def _parts(self) -> list[tuple[Skeleton, Tensor | None]]:
         earlier, values = self._earlier, self.nodes.values
+        if earlier is not None and earlier.nodes is self.nodes:
+            return earlier._parts
         parts = []
         for i, process in enumerate(self.kriging.processes):
             matrix = None
             if earlier is not None:
                 skeleton = earlier._parts[i][0]
-                same = earlier.nodes is self.nodes
-                matrix = earlier._parts[i][1] if same else skeleton.matrix(values, False)
-            if earlier is None or (matrix is None and not same):
+                matrix = skeleton.matrix(values, False)
+            if matrix is None:
                 skeleton = Skeleton(process, self.uncertainty, values, self.kriging.called)
                 matrix = skeleton.matrix(values, True)
             parts.append((skeleton, matrix))

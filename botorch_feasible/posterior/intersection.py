@@ -56,6 +56,9 @@ class IntersectionPosterior(SetPosterior):
     def aimed(self, pilots: Tensor) -> Self:
         return self._with([part.aimed(pilots) for part in self.parts])
 
+    def for_one_design(self) -> Self:
+        return self._with([part.for_one_design() for part in self.parts])
+
     def _each(self, function: Callable[[QuantilePosterior], Tensor]) -> Tensor:
         """A distance from each part's boundary, stacked."""
         return torch.stack([function(part) / part.scale for part in self.parts])

@@ -187,12 +187,12 @@ class Margin:
         return Margin(parts, mixing, region, torch.cat([own.mean for own in margins], dim=-1))
 
     @property
-    def separable(self) -> bool:
+    def factorises(self) -> bool:
         """Whether each component is a part of its own, and the set needs them all."""
         return self._scalar and self._mixing is None and not self.region.complement
 
     def components(self, kept: list[int]) -> Margin:
-        """Some of those of a `separable` margin."""
+        """Some of those of a margin that `factorises`."""
         region = Region(tuple(self.region.limits[i] for i in kept))
         return Margin([self.parts[i] for i in kept], None, region, self.mean[:, kept])
 

@@ -37,13 +37,13 @@ class MeanPosterior(NodalPosterior):
     def serves(problem: Problem) -> bool:
         return isinstance(problem, MeanSet)
 
-    def _use(self, nodes: Nodes) -> None:
+    def _use(self, nodes: Nodes, earlier: Grid | None = None) -> None:
         if any(scale != IDENTITY and not scale.two_valued for scale in self.kriging.scales):
             raise UnsupportedModelError(
                 "The model cannot serve a MeanSet, which needs the mean in the outputs' own units: "
                 "it has an outcome transform such as Log, or was fitted for another kind of set."
             )
-        super()._use(nodes)
+        super()._use(nodes, earlier)
         size = _FLUCTUATING[0] if self.separable or nodes.exact else _FLUCTUATING[1]
         self._averaged = self.kriging.select(range(len(self.outputs)))
         self._whole = self._average(nodes)

@@ -52,14 +52,13 @@ class NodalPosterior(SetPosterior):
         """At most so many."""
         return self.uncertainty.nodes(size, self.device)
 
-    def _use(self, nodes: Nodes) -> None:
-        self.nodes, self.grid = nodes, Grid.of(self.kriging, self.uncertainty, nodes)
+    def _use(self, nodes: Nodes, earlier: Grid | None = None) -> None:
+        self.nodes, self.grid = nodes, Grid.of(self.kriging, self.uncertainty, nodes, earlier)
 
     def on(self, nodes: Nodes) -> Self:
         """The same posterior, on other nodes."""
         other = bare_copy(self)
-        other._use(nodes)
-        other.grid.build_on(self.grid)
+        other._use(nodes, self.grid)
         return other
 
     def widened(self, factors: Tensor) -> Self:

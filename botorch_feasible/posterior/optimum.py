@@ -52,6 +52,8 @@ _NEAR = 0.05
 # A simulated cost is in doubt nearly everywhere. So a design's weight is multiplied by this power
 # of its expected improvement: less explores more, and finds a good design later.
 _GREED = 3.0
+# A careful search ends when its designs differ by this relative gain.
+_ALIKE = 2e-5
 # Ranks after every design that qualifies.
 _BARRED = 1e3
 
@@ -77,6 +79,10 @@ class Tried(NamedTuple):
             return self
         ranks = torch.logspace(0, 1, count, base=len(self.costs), device=self.costs.device) - 0.5
         return self.take(ranks.long().unique())
+
+    def evenly(self, count: int) -> Tried:
+        """About so many, the first included. A search converges geometrically, and so do these."""
+        return self.take(slice(None, None, max(1, len(self.costs) // count)))
 
     def bounds(self, hope: float = DOUBT) -> Tensor:
         """`N x 2`: the least cost that each might have, and the one that it is counted with."""
@@ -108,7 +114,7 @@ class OptimumPosterior(SetPosterior):
             spread = whole.spread(PILOTS // 2, whole.stream(0, 3))
             whole = whole.aimed(torch.cat([self._seen[-_SEEN:], spread]))
         super().__init__(whole.whole_kriging, whole.problem, whole.seed, whole.crashes)
-        self.nodes = whole.nodes
+        self.nodes, self._lone = whole.nodes, whole.for_one_design()
         self.whole, self.costs, self.by_paths = whole, Costs(objective, whole), whole.by_paths
         self.least_spread = min(
             whole.least_spread, _PER_INPUT * (whole.problem.input_space.dim + 1)
@@ -174,7 +180,7 @@ class OptimumPosterior(SetPosterior):
 
     def _searched(self, first: Tried) -> Tried:
         """The `first` designs, and all that both populations try from the best of them."""
-        tried, quick = [first], self.whole.quick_interval
+        tried, quick = [first], self._lone.quick_interval
 
         def ranks(unit: Tensor, _: Tensor) -> Tensor:
             tried.append(self.judged(self.space.from_unit(unit.flatten(0, 1)), quick))
@@ -205,13 +211,27 @@ class OptimumPosterior(SetPosterior):
             # The best starters alone may all but coincide, and would then take no step.
             order = self._ranks(tried[0], DOUBT)[:, int(sure)].argsort(stable=True)
             members = starters[order[:: max(1, len(order) // (2 * MEMBERS))][:MEMBERS]]
-            evolve(ranks, self.space.to_unit(members)[None], stream, effort)
+            evolve(ranks, self.space.to_unit(members)[None], stream, effort, self._alike)
         return Tried.joined(tried).cheapest(sure)
+
+    @property
+    def _alike(self) -> float:
+        """A difference of ranks that no longer counts."""
+        centre, spread = self._ruler
+        size = abs(self._bar) / spread if self.costs.simulated is None else 0.0
+        return (
+            _ALIKE * min(1.0, max(size, _LEAST_UNIT)) / math.hypot(1, (self._bar - centre) / spread)
+        )
 
     def _ranks(self, tried: Tried, hope: float) -> Tensor:
         """With a simulated cost that might be less by `hope` standard deviations."""
+        return tried.ranks(*self._ruler, hope)
+
+    @cached_property
+    def _ruler(self) -> tuple[float, float]:
+        """The centre and the spread of the costs."""
         low, centre, high = self._quartiles.tolist()
-        return tried.ranks(centre, max(high - low, 1e-12 * abs(centre), 1e-300), hope)
+        return centre, max(high - low, 1e-12 * abs(centre), 1e-300)
 
     @cached_property
     @no_autograd
@@ -219,7 +239,7 @@ class OptimumPosterior(SetPosterior):
         stream = self.stream(0, 4)
         every = self.problem.every_design(stream)
         designs = self.spread(_FIRST, stream) if every is None else every[0]
-        return self.judged(designs, self.whole.quick_interval)
+        return self.judged(designs, self._lone.quick_interval)
 
     @cached_property
     def _quartiles(self) -> Tensor:
@@ -235,16 +255,16 @@ class OptimumPosterior(SetPosterior):
         if len(self._seen):
             # A call tells a design as it was made, which need not be one that can be ordered.
             seen = self.space.from_unit(self.space.to_unit(self._seen).clamp(0, 1))
-            first.append(self.judged(seen, self.whole.quick_interval))
+            first.append(self.judged(seen, self._lone.quick_interval))
         return self._searched(Tried.joined(first))
 
     @cached_property
     @no_autograd
     def incumbent(self) -> Tried:
         """Of one design, or of none."""
-        if len((sure := self.tried.cheapest(sure=True).spaced(_CHECKED)).costs) == 0:
+        if len((sure := self.tried.cheapest(sure=True).evenly(_CHECKED)).costs) == 0:
             return sure
-        checked = self.judged(sure.designs, self.whole.interval)
+        checked = self.judged(sure.designs, self._lone.interval)
         return checked.cheapest(sure=True).take(slice(1))
 
     @cached_property

@@ -1,7 +1,8 @@
 """The posterior of a quantile set: its linearised margin, and its depths.
 
 The unit of depth is the typical deviation of the nodes near the pivot. The margin's own, in which
-their errors partly cancel, varies too erratically from one design to the next.
+their errors partly cancel, varies too erratically from one design to the next to bound a set.
+One design can be judged by it, and is then known about three times as well.
 """
 
 from collections.abc import Callable
@@ -59,6 +60,10 @@ _TAIL, _NORMAL_TAIL = 0.125, 1.647
 # Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
 # Fewer save solves, but their noise makes a box a fifth smaller.
 _NEAR, _MOST_NEAR = 0.25, 16
+# The most ranks on each side whose errors are pooled for one design.
+_MOST_POOLED = 32
+# The share of a node's variance that is taken to be common to all, whatever the kernel says.
+_COMMON = 0.1
 
 
 class QuantilePosterior(RankedPosterior):
@@ -66,6 +71,7 @@ class QuantilePosterior(RankedPosterior):
 
     by_paths = True
     _mixture: ShiftedMixture | None = None
+    _pooled = False
     _probes: Tensor  # designs on the boundary, if a pool backs these nodes
 
     @staticmethod
@@ -118,18 +124,46 @@ class QuantilePosterior(RankedPosterior):
         on_a_line = self.uncertainty.unit_dim == 1 and self.uncertainty.listed is None
         return 0 if self.alpha == 0 else _LINE_WINDOW if on_a_line else _WINDOW
 
+    def for_one_design(self) -> Self:
+        other = bare_copy(self)
+        # Where nodes are few or exact, the quantile moves with one of them.
+        other._pooled = self._can_aim
+        return other
+
+    @property
+    def _reach(self) -> int:
+        """The ranks on each side of the pivot whose errors are pooled."""
+        return self._pooled * min(_MOST_POOLED, max(_WINDOW, int(_NEAR * self._depth)))
+
     def quick_interval(self, designs: Tensor) -> Tensor:
-        return self._interval(designs, lambda part: self.near_pivot(part, 0)[0], DOUBT)
+        return self._interval(designs, lambda part: self.near_pivot(part, self._reach)[0], DOUBT)
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
-        return self._interval(designs, lambda part: self._doubtful(part, 0), width)
+        return self._interval(designs, lambda part: self._doubtful(part, self._reach), width)
 
-    def _interval(self, designs: Tensor, node: Callable[[Tensor], Tensor], width: float) -> Tensor:
+    def _interval(self, designs: Tensor, nodes: Callable[[Tensor], Tensor], width: float) -> Tensor:
         def ends(part: Tensor) -> Tensor:
             part = self.grid.prepared(part)
-            return self.node_intervals(part, node(part), width)[:, 0]
+            return self._ends_about(part, nodes(part), width)
 
         return self.in_blocks(ends, designs)
+
+    def _ends_about(self, designs: Tensor, index: Tensor, width: float) -> Tensor:
+        """`N x 2` violations of the middle one of `N x K` nodes, by the error of their average."""
+        if (reach := index.shape[1] // 2) == 0:
+            return self.node_intervals(designs, index, width)[:, 0]
+        channels = sum(process.prior.channels for process in self.kriging.processes)
+        shares = self._log_weights(index).softmax(-1)[..., None].expand(-1, -1, channels)
+        sums = self.grid.sums(index, shares)(designs[:, : self.space.dim])
+        law = Margin(sums, self.kriging.mixing, self.region)
+        means, sd = self.grid.moments(designs, index[:, reach, None], self.region)
+        pooled = law.sd.square().lerp(sd[:, 0].square(), _COMMON).sqrt()
+        return self.faces.interval(means[:, 0], width * pooled)
+
+    def _log_weights(self, index: Tensor) -> Tensor:
+        """Of `N x K` ranked nodes, in which one that repeats counts once."""
+        repeated = torch.nn.functional.pad(index.diff(dim=1) == 0, (1, 0))
+        return self.nodes.weights[index].clamp_min(1e-300).log().masked_fill(repeated, -torch.inf)
 
     @no_autograd
     def _doubtful(self, designs: Tensor, reach: int) -> Tensor:
@@ -175,8 +209,7 @@ class QuantilePosterior(RankedPosterior):
         if self.uncertainty.listed is None:
             bandwidth = torch.maximum(bandwidth, gaps.abs().median(-1, keepdim=True)[0])
         closeness = -(gaps / bandwidth.clamp_min(1e-300)).clamp(-30, 30).square() / 2
-        repeated = torch.nn.functional.pad(index.diff(dim=1) == 0, (1, 0))
-        shares = (closeness + self.nodes.weights[index].log()).masked_fill(repeated, -torch.inf)
+        shares = closeness + self._log_weights(index)
         return index, means, shares.softmax(-1), violations[:, self._window]
 
     def margin(self, designs: Tensor) -> Margin:
@@ -244,9 +277,13 @@ class QuantilePosterior(RankedPosterior):
         pilots = designs[:PILOTS]
         centres = Aim(self, True).at_quantile(pilots, self.alpha)
         for size in _NEAR_NODES:
-            fine = self.about_centres(centres, size)
+            fine = self.about_centres(centres, size).for_one_design()
             fine.slack = fine._quantile_error(pilots)
-            if fine.upper_bound(designs, DOUBT).max() < -_IDLE * fine.slack:
+            # The designs were found on these nodes, and will move to where finer ones bind.
+            highest = torch.maximum(
+                *(own.upper_bound(designs, DOUBT).max() for own in (self, fine))
+            )
+            if highest < -_IDLE * fine.slack:
                 break
         return fine
 
@@ -291,11 +328,15 @@ class QuantilePosterior(RankedPosterior):
         return super().falls(designs, count, stream) * sizes
 
     def _quantile_and_sd(self, designs: Tensor) -> tuple[Tensor, Tensor]:
-        reach = min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
+        reach = self._reach or min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
 
         def both(part: Tensor) -> Tensor:
             index, means = self.near_pivot(part := self.grid.prepared(part), reach)
-            variances = self.node_intervals(part, index, 0.5).diff(dim=-1)[..., 0].square()
+            if self._pooled:
+                ends = self._ends_about(part, index, 0.5)[:, None]
+            else:
+                ends = self.node_intervals(part, index, 0.5)
+            variances = ends.diff(dim=-1)[..., 0].square()
             weights = self.nodes.weights[index].clamp_min(1e-300)
             shares, violations = (
                 weights / weights.sum(-1, keepdim=True),

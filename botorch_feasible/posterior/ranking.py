@@ -13,6 +13,7 @@ from torch import Tensor
 
 from botorch_feasible.numerics.crossing import around_crossing
 from botorch_feasible.numerics.devices import in_chunks
+from botorch_feasible.posterior.grid import Grid
 from botorch_feasible.posterior.nodal import NodalPosterior
 from botorch_feasible.problems import Nodes
 from botorch_feasible.problems.nodes import TIE
@@ -34,8 +35,8 @@ class RankedPosterior(NodalPosterior):
     pool: Self | None
     close_call: float
 
-    def _use(self, nodes: Nodes) -> None:
-        super()._use(nodes)
+    def _use(self, nodes: Nodes, earlier: Grid | None = None) -> None:
+        super()._use(nodes, earlier)
         self.alpha = self.uncertainty.alpha or 0.0
         self.pool, self.allowance = None, self.alpha * (1 + TIE)
         # The pivot is at most this deep in the ranking, whatever the violations.

@@ -18,7 +18,7 @@ from botorch_feasible.inference.kernels.standard import RBF
 from botorch_feasible.inference.process import Process
 from botorch_feasible.numerics.cross import cross_pivots
 from botorch_feasible.numerics.devices import CPU, in_chunks
-from botorch_feasible.numerics.linalg import jittered_cholesky
+from botorch_feasible.numerics.linalg import jittered_cholesky, solved
 from botorch_feasible.numerics.tensors import Stream, no_autograd
 from botorch_feasible.problems.scenarios import remoteness
 from botorch_feasible.problems.uncertainty import Uncertainty
@@ -183,7 +183,7 @@ def _interpolant(kernel: Table, centres: Tensor, values: Tensor) -> Callable[[Te
     """From `N x F` points to `N x K` values, given those at the `centres`."""
     gram = kernel(centres, centres)
     factor = jittered_cholesky(gram, 5e-16 * len(gram) * gram.diagonal())
-    return partial(_combined, kernel, centres, torch.cholesky_solve(values, factor))
+    return partial(_combined, kernel, centres, solved(factor, values))
 
 
 def _combined(kernel: Table, centres: Tensor, weights: Tensor, points: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ def evolve(
     population: Tensor,
     stream: Stream,
     effort: float = 1.0,
+    alike: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     """Differential evolution of G populations side by side (Zhang and Sanderson, 2009).
 
@@ -25,6 +26,7 @@ def evolve(
         cost: from `G x P x d` points to `G x P` values to minimise; infinite where barred.
             It is also given the values to beat, and need not be exact where it cannot.
         effort: scales the number of generations, for a costly function.
+        alike: the search ends once half of each population is so near to its best cost.
 
     Returns:
         The populations and their costs, each with its best member first.
@@ -46,5 +48,7 @@ def evolve(
         tried = cost(trial, costs)
         better = tried < costs
         population, costs = trial.where(better[..., None], population), tried.where(better, costs)
+        if alike and (costs.median(-1)[0] - costs.amin(-1) < alike).all():
+            break
     costs, order = costs.sort()
     return among(order), costs

@@ -98,7 +98,7 @@ def test_an_output_that_ignores_the_curve_needs_few_of_them():
     study.run(lambda x, curve: x[0], 28, tolerance=0, progress=False)
     # An audit can run beside another design, so the budget may end within the last two.
     counts = [int((study.X[:, 0] == x).sum()) for x in study.X[:20, 0].unique()]
-    assert counts in ([4] * 5, [4] * 6)
+    assert counts == [4] * 6
 
 
 def test_an_audit_is_judged_by_its_mean_so_that_a_run_can_stop():
