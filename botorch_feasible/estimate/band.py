@@ -46,8 +46,6 @@ _MOST_NODE_FACTOR = 10.0
 _STARTERS, _ENOUGH = 1024, 128
 # That search's particles and moves per stage, and the relative error of the set's volume.
 _PARTICLES, _MOVES, _PRECISION = 512, 4, 0.03
-# Depths that are tried beyond that of a design, from an eighth on: two for each octave.
-_RETREATS = 49
 
 
 class SimultaneousBand:
@@ -213,17 +211,6 @@ class SimultaneousBand:
 def lone_width(level: float) -> float:
     """The width that one design needs by itself. An inner set never exceeds the plug-in one."""
     return max(0.0, float(ndtri(level)))
-
-
-def retreats(depths: Tensor) -> Tensor:
-    """Indices of the first design, and of the first ones that lie ever deeper than it.
-
-    Several limits, or several nodes, can together leave a design short of its level.
-    """
-    steps = torch.logspace(-3, 21, _RETREATS, base=2, device=depths.device).to(depths)
-    deepest = depths.cummax(0)[0]
-    index = torch.searchsorted(deepest, torch.cat([deepest[:1], deepest[0] + steps, deepest[-1:]]))
-    return index[index < len(depths)].unique()
 
 
 def _worst(falls: Tensor, level: float) -> float:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from botorch_feasible.estimate.assessment import Assessment
 from botorch_feasible.estimate.band import SimultaneousBand, lone_width
+from botorch_feasible.estimate.retreat import way_between
 from botorch_feasible.posterior.integration import on_cube
 from botorch_feasible.problems.objective import Function, evaluated
 from botorch_feasible.sampling.evolution import MEMBERS, evolve
@@ -15,8 +16,6 @@ from botorch_feasible.sampling.walk import Score
 
 # Widths added in turn, where several faces or nodes together leave a design short of its level.
 _RETREATS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
-# Shares of the way from a design that falls short to one that does not.
-_WAY = [2 ** (-i / 4) for i in range(1, 64)]
 # Points of the set among which a search is started.
 _STARTERS = 512
 
@@ -89,8 +88,7 @@ def cheapest(assessment: Assessment, level: float, objective: Function) -> Tenso
         # The designs that qualify are too few to choose among.
         return sure
     # A nearly exact model gains nothing by more deviations, so the way to a sure design is tried.
-    ends = space.to_unit(torch.stack([designs[0], sure.to(designs)]))
-    way = space.from_unit(ends[0].lerp(ends[1], ends.new_tensor(_WAY)[:, None]))
+    way = way_between(space, designs[0], sure.to(designs))
     way = way[band.posterior.problem.allowed(way) & band.contains(way, lone_width(level))]
     way = torch.cat([way, sure.to(way)[None]])
     design = _first_likely(band, way[_evaluate(objective, way).argsort()])

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from botorch_feasible.estimate.assessment import LEVEL, Assessment, Evidence
-from botorch_feasible.estimate.band import lone_width, retreats
+from botorch_feasible.estimate.band import lone_width
+from botorch_feasible.estimate.retreat import ever_deeper, way_between
 from botorch_feasible.numerics.tensors import no_autograd
 from botorch_feasible.posterior import OptimumPosterior, SetPosterior
 from botorch_feasible.posterior.base import PILOTS
+from botorch_feasible.posterior.optimum import Tried
 from botorch_feasible.sampling import WeightedSample
 
 # The search finds wherever the model is too hopeful, so its promise may fail at so many places.
@@ -95,6 +97,16 @@ class Optimum(Assessment, of=OptimumPosterior):
         high = cautious.upper_bound(designs, lone_width(level) + _SPARE)
         return high.where(self.shunned.clear(designs), torch.inf)
 
+    def _likely(self, cautious: SetPosterior, level: float, sure: Tried) -> Tried:
+        """Some of these designs that reach the level, among them about the first that does."""
+        if len(sure.designs) == 0:
+            return sure
+        sure = sure.take(ever_deeper(cautious.depth(sure.designs)))
+        designs = sure.designs
+        return sure.take(
+            (cautious.probability(designs) >= level) & self.posterior.contains(designs)
+        )
+
     def _search(self, level: float) -> Best | None:
         coarse, rough = self.coarse, self.coarse.tried
         if len(rough.cheapest(sure=False).designs) == 0:
@@ -105,14 +117,12 @@ class Optimum(Assessment, of=OptimumPosterior):
             starters = torch.cat([*near, starters[:_STARTERS]])
         bound = partial(self._bound, cautious, level)
         sure = coarse.cheapest(starters, bound, True, self.stream(11), _EFFORT).evenly(_SOUNDED)
-        if len(sure.designs) == 0:
+        if len((likely := self._likely(cautious, level, sure)).designs) == 0:
             return None
-        sure = sure.take(retreats(cautious.depth(sure.designs)))
-        likely = sure.take(
-            (cautious.probability(sure.designs) >= level) & self.posterior.contains(sure.designs)
-        )
-        if len(likely.designs) == 0:
-            return None
+        if not torch.equal(likely.designs[0], sure.designs[0]):
+            way = way_between(coarse.space, sure.designs[0], likely.designs[0])
+            nearer = coarse.cheapest(way, bound, True, self.stream(11), 0.0)
+            likely = Tried.joined([likely, self._likely(cautious, level, nearer)]).cheapest(True)
         hoped = coarse.cheapest(starters, self.posterior.lower_bound, False, self.stream(12), 1.0)
         mean, high = coarse.costs.stated(
             torch.stack([likely.costs[0], likely.bounds()[0, 1]])

@@ -37,8 +37,14 @@ def evolve(
     )
     generations = int(effort * min(_GENERATIONS + _PER_INPUT * dim, _MOST_GENERATIONS))
 
+    offsets = size * torch.arange(groups, device=population.device)[:, None]
+
     def among(index: Tensor) -> Tensor:
-        return population.take_along_dim(index[..., None], dim=1)
+        return (
+            population.flatten(0, 1)
+            .index_select(0, (index + offsets).flatten())
+            .view(-1, size, dim)
+        )
 
     for _ in range(generations):
         elite = costs.argsort().gather(1, stream.integers(int(_ELITE * size) + 1, groups, size))

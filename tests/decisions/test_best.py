@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -152,6 +153,44 @@ def test_the_cheapest_of_a_set_stays_cheap_where_finer_nodes_overrule_an_exact_m
     design = estimate.safest(total)
     assert estimate.probability(design) >= 0.95
     assert float(total(design)) == pytest.approx((0.5 + 0.1 * norm.isf(0.05)) / 2, rel=0.01)
+
+
+def test_one_design_is_judged_by_the_error_of_its_quantile_and_not_of_a_node():
+    problem = QuantileSet({"a": (0, 1)}, {f"s{i}": norm() for i in range(4)}, above(0), 0.1)
+
+    def reserve(X):
+        return 4 * X[:, 0] - X[:, 1] + 0.2 * (X[:, 1:] * X[:, 1:].roll(1, 1)).sin().sum(-1)
+
+    model = model_of(problem, reserve, 128, Surrogate(kernels=("matern52",), warp=False))
+    whole = QuantilePosterior.of(model, problem)
+    whole, design = whole.on(whole.nodes_of(1024)), torch.tensor([[0.4]], dtype=torch.float64)
+    law = model.posterior(problem.combine(design, whole.nodes.values))
+    paths = law.rsample_from_base_samples(torch.Size([500]), Stream(CPU, 0).normal(500, 1024))
+    true = float(paths[..., 0].quantile(0.1, dim=1).std())
+    node, pooled = (
+        float(own.upper_bound(design, 1.0) - own.upper_bound(design, 0.0))
+        for own in (whole, whole.for_one_design())
+    )
+    assert true < pooled < 0.6 * node
+
+
+def test_a_limit_that_binds_on_rough_nodes_alone_still_gets_the_finest():
+    problem = QuantileSet(SQUARE, SHAKEN, above(0.5), 0.05)
+    posterior = QuantilePosterior.of(model_of(problem, strength), problem)
+    wide = posterior.on(replace(posterior.nodes, values=1.5 * posterior.nodes.values))
+    designs = torch.tensor([[0.0, (0.5 + 0.15 * norm.isf(0.05)) / 2]], dtype=torch.float64)
+    idle, binding = (len(own.refined_near(designs, designs).nodes) for own in (posterior, wide))
+    assert binding == 16 * idle
+
+
+def test_the_best_design_retreats_no_further_than_its_paths_demand(monkeypatch):
+    problem = QuantileSet(SQUARE, SHAKEN, above(0.5), 0.05)
+    needed = (0.5 + 0.1 * norm.isf(0.05)) / 2 + 0.004
+    monkeypatch.setattr(
+        QuantilePosterior, "probability", lambda _, x: (strength(x) >= 2 * needed).double()
+    )
+    best = Estimate(model_of(problem, strength), problem, minimize=total).best()
+    assert needed <= total(best) < needed + 0.005
 
 
 def test_a_vague_model_keeps_further_inside_the_higher_the_level():
