@@ -44,9 +44,10 @@ _RARE_BUT_SEEN = 1e-3
 _AIMED = 5e-3
 # The designs at which those of an answer are.
 _FINE_PILOTS = 128
-# The nodes for a promise about a few like designs: for a limit that they all clear by so many times
-# the nodes' error, and for one that may bind. A quarter of the latter cost a design 0.3% more.
-_NEAR_NODES, _IDLE = (1024, 16384), 5.0
+# The nodes for a promise about a few like designs, and their pooled ranks: for a limit that they
+# all clear by so many times the nodes' error, and for one that may bind. A quarter of the latter's
+# nodes cost a design 0.3% more.
+_NEAR_NODES, _IDLE = ((1024, 0), (16384, 32)), 5.0
 # Runs that tell their error, and errors kept clear.
 _RUNS, _ERRORS = 8, 1.65
 # The shares of the way to the quantile at which those of a survey lie.
@@ -60,8 +61,8 @@ _TAIL, _NORMAL_TAIL = 0.125, 1.647
 # Ranks on each side of the pivot whose deviations are averaged, as a share of those before it.
 # Fewer save solves, but their noise makes a box a fifth smaller.
 _NEAR, _MOST_NEAR = 0.25, 16
-# The most ranks on each side whose errors are pooled for one design.
-_MOST_POOLED = 32
+# For one design, errors are pooled within so many of a node's bounds from the limit.
+_FAR = 3.0
 # The share of a node's variance that is taken to be common to all, whatever the kernel says.
 _COMMON = 0.1
 
@@ -71,7 +72,7 @@ class QuantilePosterior(RankedPosterior):
 
     by_paths = True
     _mixture: ShiftedMixture | None = None
-    _pooled = False
+    _pooled = 0  # the ranks on each side of the pivot whose errors are averaged
     _probes: Tensor  # designs on the boundary, if a pool backs these nodes
 
     @staticmethod
@@ -127,36 +128,33 @@ class QuantilePosterior(RankedPosterior):
     def for_one_design(self) -> Self:
         other = bare_copy(self)
         # Where nodes are few or exact, the quantile moves with one of them.
-        other._pooled = self._can_aim
+        other._pooled = _WINDOW * self._can_aim
         return other
 
-    @property
-    def _reach(self) -> int:
-        """The ranks on each side of the pivot whose errors are pooled."""
-        return self._pooled * min(_MOST_POOLED, max(_WINDOW, int(_NEAR * self._depth)))
-
     def quick_interval(self, designs: Tensor) -> Tensor:
-        return self._interval(designs, lambda part: self.near_pivot(part, self._reach)[0], DOUBT)
+        return self._interval(designs, lambda part: self.near_pivot(part, self._pooled)[0], DOUBT)
 
     def interval(self, designs: Tensor, width: float = DOUBT) -> Tensor:
-        return self._interval(designs, lambda part: self._doubtful(part, self._reach), width)
+        return self._interval(designs, lambda part: self._doubtful(part, self._pooled), width)
 
     def _interval(self, designs: Tensor, nodes: Callable[[Tensor], Tensor], width: float) -> Tensor:
         def ends(part: Tensor) -> Tensor:
             part = self.grid.prepared(part)
-            return self._ends_about(part, nodes(part), width)
+            index = nodes(part)
+            bounds = self.node_intervals(part, index[:, self._pooled, None], width)[:, 0]
+            if self._pooled and (near := bounds.sum(-1).abs() < _FAR * bounds.diff()[:, 0]).any():
+                bounds[near] = self._pooled_ends(part[near], index[near], width)
+            return bounds
 
         return self.in_blocks(ends, designs)
 
-    def _ends_about(self, designs: Tensor, index: Tensor, width: float) -> Tensor:
+    def _pooled_ends(self, designs: Tensor, index: Tensor, width: float) -> Tensor:
         """`N x 2` violations of the middle one of `N x K` nodes, by the error of their average."""
-        if (reach := index.shape[1] // 2) == 0:
-            return self.node_intervals(designs, index, width)[:, 0]
         channels = sum(process.prior.channels for process in self.kriging.processes)
         shares = self._log_weights(index).softmax(-1)[..., None].expand(-1, -1, channels)
         sums = self.grid.sums(index, shares)(designs[:, : self.space.dim])
         law = Margin(sums, self.kriging.mixing, self.region)
-        means, sd = self.grid.moments(designs, index[:, reach, None], self.region)
+        means, sd = self.grid.moments(designs, index[:, self._pooled, None], self.region)
         pooled = law.sd.square().lerp(sd[:, 0].square(), _COMMON).sqrt()
         return self.faces.interval(means[:, 0], width * pooled)
 
@@ -276,9 +274,9 @@ class QuantilePosterior(RankedPosterior):
             return super().refined_near(designs, seen)
         pilots = designs[:PILOTS]
         centres = Aim(self, True).at_quantile(pilots, self.alpha)
-        for size in _NEAR_NODES:
-            fine = self.about_centres(centres, size).for_one_design()
-            fine.slack = fine._quantile_error(pilots)
+        for size, pooled in _NEAR_NODES:
+            fine = self.about_centres(centres, size)
+            fine.slack, fine._pooled = fine._quantile_error(pilots), pooled
             # The designs were found on these nodes, and will move to where finer ones bind.
             highest = torch.maximum(
                 *(own.upper_bound(designs, DOUBT).max() for own in (self, fine))
@@ -328,12 +326,12 @@ class QuantilePosterior(RankedPosterior):
         return super().falls(designs, count, stream) * sizes
 
     def _quantile_and_sd(self, designs: Tensor) -> tuple[Tensor, Tensor]:
-        reach = self._reach or min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
+        reach = self._pooled or min(_MOST_NEAR, max(1, int(_NEAR * (self._depth - 1))))
 
         def both(part: Tensor) -> Tensor:
             index, means = self.near_pivot(part := self.grid.prepared(part), reach)
             if self._pooled:
-                ends = self._ends_about(part, index, 0.5)[:, None]
+                ends = self._pooled_ends(part, index, 0.5)[:, None]
             else:
                 ends = self.node_intervals(part, index, 0.5)
             variances = ends.diff(dim=-1)[..., 0].square()
