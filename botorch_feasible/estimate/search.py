@@ -13,6 +13,8 @@ from botorch_feasible.sampling.evolution import MEMBERS, evolve
 _REACH = 4.0
 # Halvings of a ray: its crossing is then known to a few thousandths of the set's width.
 _HALVINGS = 10
+# Ends that differ by this share of the set's least spread are the same.
+_ALIKE = 1e-4
 
 
 def bisect(
@@ -68,5 +70,7 @@ def extent(sample: WeightedSample, stream: Stream, effort: float) -> Tensor:
     foremost = (directions @ sample.points.T).topk(
         min(MEMBERS // 2, len(sample.points)), largest=False
     )
-    low, high = evolve(cost, sample.points[foremost.indices], stream, effort)[1][:, 0].chunk(2)
+    alike = _ALIKE * float(sample.points.std(0, correction=0).min())
+    ends = evolve(cost, sample.points[foremost.indices], stream, effort, alike)[1]
+    low, high = ends[:, 0].chunk(2)
     return torch.stack([low, -high])

@@ -216,12 +216,11 @@ class OptimumPosterior(SetPosterior):
 
     @property
     def _alike(self) -> float:
-        """A difference of ranks that no longer counts."""
+        """A difference of ranks that no longer counts. Discrete designs tie long before the end."""
         centre, spread = self._ruler
         size = abs(self._bar) / spread if self.costs.simulated is None else 0.0
-        return (
-            _ALIKE * min(1.0, max(size, _LEAST_UNIT)) / math.hypot(1, (self._bar - centre) / spread)
-        )
+        slope = 1 / math.hypot(1, (self._bar - centre) / spread)
+        return 0.0 if self.space.stepped else _ALIKE * min(1.0, max(size, _LEAST_UNIT)) * slope
 
     def _ranks(self, tried: Tried, hope: float) -> Tensor:
         """With a simulated cost that might be less by `hope` standard deviations."""

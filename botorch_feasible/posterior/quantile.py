@@ -2,7 +2,7 @@
 
 The unit of depth is the typical deviation of the nodes near the pivot. The margin's own, in which
 their errors partly cancel, varies too erratically from one design to the next to bound a set.
-One design can be judged by it, and is then known about three times as well.
+One design can be judged by it, and is then known two or three times as well.
 """
 
 from collections.abc import Callable
@@ -278,9 +278,7 @@ class QuantilePosterior(RankedPosterior):
             fine = self.about_centres(centres, size)
             fine.slack, fine._pooled = fine._quantile_error(pilots), pooled
             # The designs were found on these nodes, and will move to where finer ones bind.
-            highest = torch.maximum(
-                *(own.upper_bound(designs, DOUBT).max() for own in (self, fine))
-            )
+            highest = max(float(own.upper_bound(designs, DOUBT).max()) for own in (self, fine))
             if highest < -_IDLE * fine.slack:
                 break
         return fine

@@ -36,15 +36,11 @@ def evolve(
         cost(population, torch.full_like(population[..., 0], torch.inf)),
     )
     generations = int(effort * min(_GENERATIONS + _PER_INPUT * dim, _MOST_GENERATIONS))
-
     offsets = size * torch.arange(groups, device=population.device)[:, None]
 
     def among(index: Tensor) -> Tensor:
-        return (
-            population.flatten(0, 1)
-            .index_select(0, (index + offsets).flatten())
-            .view(-1, size, dim)
-        )
+        rows = population.flatten(0, 1).index_select(0, (index + offsets).flatten())
+        return rows.view(groups, size, dim)
 
     for _ in range(generations):
         elite = costs.argsort().gather(1, stream.integers(int(_ELITE * size) + 1, groups, size))
