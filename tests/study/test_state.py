@@ -155,19 +155,19 @@ def test_quantization_tells_designs_apart_in_a_narrow_box():
     assert estimate.volume == pytest.approx(0.5, abs=0.04)
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
 @pytest.mark.parametrize("kind", ["feasible", "quantile", "tolerances", "mean"])
-def test_a_study_and_its_estimates_can_be_copied(kind, clone, path):
+def test_a_study_and_its_estimates_can_be_copied(kind, path):
+    clones = copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))
     study = advance(Study(PROBLEMS[kind], seed=0, n_initial=24, path=path), 1, 24, crashing)
     for estimate in (study.estimate(), study.estimate().conservative(0.5)):
         designs = estimate.sample(8)
-        assert torch.equal(clone(estimate).sample(8), designs)
-    twin = clone(study)
-    assert figures(twin) == figures(study)
-    # The two share the journal, as two studies opened on it do.
-    row = twin.ask()
-    study.tell(row, 0.5)
-    assert (len(study.X), len(study.pending)) == (25, 0)
+        assert all(torch.equal(clone(estimate).sample(8), designs) for clone in clones)
+    for calls, clone in enumerate(clones, 25):
+        twin = clone(study)
+        assert figures(twin) == figures(study)
+        # The two share the journal, as two studies opened on it do.
+        study.tell(twin.ask(), 0.5)
+        assert (len(study.X), len(study.pending)) == (calls, 0)
 
 
 @pytest.mark.parametrize("kind", ["feasible", "tolerances"])
