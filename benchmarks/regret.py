@@ -1,7 +1,7 @@
 """The best design with no uncertainty, on BoTorch's constrained test problems, beside qLogNEI.
 
 Both get the objective and the constraints as simulated outputs, and 2 d + 4 initial calls. The
-regret is the objective's excess over the published least, as a share of that: of `best()` here, and
+regret is the objective's excess over the least, as a share of that: of `best()` here, and
 of the best feasible call for qLogNEI. A design that is infeasible, or none, has an infinite one.
 """
 
@@ -30,6 +30,9 @@ SEEDS, CALLS = 3, 50
 SLOW = {"Spring", "Welded beam", "Pressure vessel", "Speed reducer"}
 # The published optima have about so many digits.
 FLOOR = 1e-4
+# BoTorch rounds the vessel's walls in its cost, and not in its limits, so designs beat the
+# published least. This one is from trying every pair of walls.
+LEAST = {"Pressure vessel": 5633.95}
 PROBLEMS = {
     "Gramacy": synthetic.ConstrainedGramacy(),
     "Hartmann": synthetic.ConstrainedHartmann(),
@@ -49,7 +52,7 @@ def outputs(name: str, X: Tensor) -> Tensor:
 
 
 def regret(name: str, X: Tensor) -> Result:
-    Y, least = outputs(name, X), PROBLEMS[name].optimal_value
+    Y, least = outputs(name, X), LEAST.get(name, PROBLEMS[name].optimal_value)
     best = min(Y[(Y[:, 1:] >= 0).all(-1), 0].tolist(), default=math.inf)
     return {"regret": max((best - least) / abs(least), FLOOR)}
 
